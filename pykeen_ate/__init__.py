@@ -1,0 +1,1 @@
+"""A PyKEEN plugin that makes knowledge graph embeddings read text."""

@@ -1,0 +1,1 @@
+"""Names and descriptions, their tokens, and their vectors."""

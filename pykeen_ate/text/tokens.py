@@ -1,0 +1,44 @@
+"""Text to tokens: lowercasing and stemming (An et al., section 4.1), and labels to words."""
+
+import functools
+from collections.abc import Sequence
+from urllib.parse import unquote
+
+import regex
+import Stemmer
+
+__all__ = ["label_to_name", "stem", "token_offsets", "tokenize"]
+
+# A run of letters and digits, or one other visible character. Scripts without spaces go by character.
+_TOKEN = regex.compile(r"[[\p{L}\p{N}\p{M}]--[\p{Han}\p{Hiragana}]]+|[^\s_]", flags=regex.VERSION1)
+_CAMEL_BOUNDARY = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
+_IRI = regex.compile(r"<?(?:\w+://|urn:)\S*?([^/#:>]+)[/#]?>?")
+_PREFIXED_NAME = regex.compile(r"[a-z]\w*:(\p{L}\S*)")
+
+
+def tokenize(text: str) -> list[str]:
+    """Split a text into lowercased words and punctuation marks."""
+    return [token.lower() for token in _TOKEN.findall(text)]
+
+
+def token_offsets(text: str) -> list[tuple[int, int]]:
+    """Give the character range of each token of :func:`tokenize`."""
+    return [match.span() for match in _TOKEN.finditer(text)]
+
+
+@functools.cache
+def _stemmer() -> Stemmer.Stemmer:
+    # A stemmer does not pickle, so each process builds its own.
+    return Stemmer.Stemmer("english", 100_000)
+
+
+def stem(tokens: Sequence[str]) -> list[str]:
+    """Stem lowercased tokens with the English Snowball stemmer."""
+    return _stemmer().stemWords(tokens)
+
+
+def label_to_name(label: str) -> str:
+    """Read an id as words: ``dbr:CentralIndianForests``, ``has_part``, or an IRI's last segment."""
+    if match := _IRI.fullmatch(label) or _PREFIXED_NAME.fullmatch(label):
+        label = unquote(match[1])
+    return " ".join(regex.sub(r"[_/]+", " ", _CAMEL_BOUNDARY.sub(" ", label)).split())
