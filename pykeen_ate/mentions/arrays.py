@@ -1,0 +1,59 @@
+"""Joins, groups and ranges on integer arrays, so that no Python loop runs over rows."""
+
+import numpy as np
+
+__all__ = ["expand_ranges", "first_of_groups", "join", "lies_inside", "look_up", "pack", "rank_in_groups", "to_starts"]
+
+
+def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    """Combine two arrays of non-negative 32-bit numbers into keys that sort by ``high``, then ``low``."""
+    return np.asarray(high, dtype=np.int64) << 32 | np.asarray(low, dtype=np.int64)
+
+
+def to_starts(lengths: np.ndarray | list[int]) -> np.ndarray:
+    """Give where each of these consecutive runs starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def expand_ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List the members of all ranges: the position of each one's range, and the member itself."""
+    lengths = ends - starts
+    positions = np.repeat(np.arange(len(lengths)), lengths)
+    return positions, np.arange(len(positions)) + (starts - to_starts(lengths)[:-1])[positions]
+
+
+def join(queries: np.ndarray, sorted_keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the positions of every query and key that are equal."""
+    return expand_ranges(sorted_keys.searchsorted(queries), sorted_keys.searchsorted(queries, side="right"))
+
+
+def look_up(queries: np.ndarray, sorted_keys: np.ndarray, values: np.ndarray, *, default: float) -> np.ndarray:
+    """Give the value of each query's key, or the default if it has none."""
+    if not len(sorted_keys):
+        return np.full(np.shape(queries), default, dtype=values.dtype)
+    found = np.minimum(sorted_keys.searchsorted(queries), len(sorted_keys) - 1)
+    return np.where(sorted_keys[found] == queries, values[found], default)
+
+
+def first_of_groups(sorted_keys: np.ndarray) -> np.ndarray:
+    """Mark the first of each run of equal keys."""
+    is_first = np.ones(len(sorted_keys), dtype=bool)
+    is_first[1:] = sorted_keys[1:] != sorted_keys[:-1]
+    return is_first
+
+
+def rank_in_groups(sorted_keys: np.ndarray) -> np.ndarray:
+    """Count from zero within each run of equal keys."""
+    positions = np.arange(len(sorted_keys))
+    return positions - np.maximum.accumulate(np.where(first_of_groups(sorted_keys), positions, 0))
+
+
+def lies_inside(starts: np.ndarray, ends: np.ndarray, outer_starts: np.ndarray, outer_ends: np.ndarray) -> np.ndarray:
+    """Mark the ranges that lie inside a longer one of the outer ranges."""
+    order = np.argsort(outer_starts, kind="stable")
+    outer_starts = outer_starts[order]
+    # The furthest end among the first i outer ranges.
+    reach = np.concatenate([[-1], np.maximum.accumulate(outer_ends[order])])
+    starts_earlier = reach[outer_starts.searchsorted(starts)] >= ends
+    ends_later = reach[outer_starts.searchsorted(starts, side="right")] > ends
+    return starts_earlier | ends_later

@@ -1,0 +1,219 @@
+"""Finding the names and aliases of entities in text."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from pykeen_ate.errors import InputError
+from pykeen_ate.mentions.arrays import expand_ranges, first_of_groups, look_up, pack, to_starts
+from pykeen_ate.mentions.stems import StemmedTexts, translate_words
+from pykeen_ate.mentions.store import Kind
+from pykeen_ate.text.table import TextTable
+from pykeen_ate.text.tokens import stem, tokenize
+
+__all__ = ["FUNCTION_WORDS", "Caps", "EntityTexts", "Linker", "Matches"]
+
+_FUNCTION_WORDS = """a about after all also an and any are as at be been but by did do does for from had has have he her
+him his i if in into is it its me my no not of off on one or our out over she so some such than that the their them then
+there these they this those to up was we were what when where which while who with would you your"""
+
+#: Stems that name no entity in running text, even where an entity is called "Up", "Her" or "in" (the inch).
+FUNCTION_WORDS = frozenset(stem(_FUNCTION_WORDS.split()))
+
+# In a small graph a name can be in most texts and still cost nothing.
+_ALWAYS_ALLOWED_FREQUENCY = 1_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Caps:
+    """Limits that keep common and ambiguous names from flooding the mentions.
+
+    :param max_frequency: Ignore a name that is in more than this share of the entity table's texts, and in over 1,000.
+    :param max_senses: Ignore a name that more entities than this bear.
+    :param max_entities: Link at most this many entities in one text, preferring rare and unambiguous names.
+    """
+
+    max_frequency: float = 0.2
+    max_senses: int = 50
+    max_entities: int = 56
+
+    def __post_init__(self) -> None:
+        if not 0 < self.max_frequency <= 1:
+            raise InputError(f"max_frequency is a share of the texts, above 0 and up to 1, not {self.max_frequency}.")
+        if min(self.max_senses, self.max_entities) < 1:
+            raise InputError(f"max_senses and max_entities must be at least 1, but got {self}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Matches:
+    """Occurrences of names, sorted by place and then longest first. Token positions count through all texts."""
+
+    text: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    name: np.ndarray
+
+    def __getitem__(self, index: np.ndarray) -> "Matches":
+        return Matches(self.text[index], self.start[index], self.end[index], self.name[index])
+
+
+class EntityTexts:
+    """Every text of an entity table, with the entity that it is about."""
+
+    def __init__(self, entities: TextTable) -> None:
+        rows = [
+            (text, position, kind)
+            for position, record in enumerate(entities)
+            for kind, texts in (
+                (Kind.NAME, record.names),
+                (Kind.DESCRIPTION, dict.fromkeys((record.description, record.short_description))),
+            )
+            for text in texts
+            if text
+        ]
+        self.texts = [row[0] for row in rows]
+        self.entity = np.array([row[1] for row in rows], dtype=np.int32)
+        self.kind = np.array([row[2] for row in rows], dtype=np.int8)
+        self.stemmed = StemmedTexts.from_texts(self.texts)
+
+
+class Linker:
+    """Matches the stemmed names and aliases of a table's entities on token boundaries, nested ones included.
+
+    A *name* here is a distinct sequence of stems. Its statistics follow from the table alone, so they are the same for
+    every text that is linked later.
+
+    :param entities: The entities; an entity's id is its position.
+    :param caps: Which names and how many entities are linked.
+    :param num_known: Only the first so many entities count in the statistics. All of them by default.
+    """
+
+    def __init__(self, entities: TextTable, caps: Caps | None = None, *, num_known: int | None = None) -> None:
+        self.entities = entities
+        self.caps = caps or Caps()
+        self.num_known = len(entities) if num_known is None else num_known
+        self.entity_texts = texts = EntityTexts(entities)
+        self._positions = {word: position for position, word in enumerate(texts.stemmed.words)}
+
+        lengths = np.diff(texts.stemmed.starts)
+        spellings = np.flatnonzero((texts.kind == Kind.NAME) & (lengths > 0))
+        self._edges, names = _build_trie(texts.stemmed, spellings)
+        self.num_names = 1 + sum(map(len, self._edges))
+
+        # Who bears which name, sorted by name. Of an entity's aliases with equal stems, the first one stands.
+        keys, firsts = np.unique(pack(names, texts.entity[spellings]), return_index=True)
+        self.bearer_keys = keys
+        self.bearer_text = spellings[firsts]
+        self.bearer_entity = texts.entity[self.bearer_text]
+        self.bearer_rank = self.bearer_text - texts.entity.searchsorted(self.bearer_entity)
+        self._bearer_starts = to_starts(np.bincount(names[firsts], minlength=self.num_names))
+
+        #: How many known entities bear each name.
+        self.senses = np.bincount(names[firsts][self.bearer_entity < self.num_known], minlength=self.num_names)
+
+        def count_per_name(test: Callable[[str], bool]) -> np.ndarray:
+            passes = np.array([test(word) for word in texts.stemmed.words], dtype=bool)
+            counts = np.zeros(self.num_names, dtype=np.int64)
+            counts[names] = np.diff(to_starts(passes[texts.stemmed.tokens])[texts.stemmed.starts])[spellings]
+            return counts
+
+        #: Whether each name is more than function words and one letter, as "U.S." is and "A" is not.
+        self.has_content = (count_per_name(_is_content) > 0) | (count_per_name(_is_letter) > 1)
+
+    @cached_property
+    def entity_matches(self) -> Matches:
+        """The names in the table's own texts."""
+        return self.match(self.entity_texts.stemmed)
+
+    @cached_property
+    def frequency(self) -> np.ndarray:
+        """In how many texts of known entities each name occurs."""
+        matches = self.entity_matches
+        matches = matches[self.entity_texts.entity[matches.text] < self.num_known]
+        keys = np.sort(pack(matches.name, matches.text))
+        return np.bincount(keys[first_of_groups(keys)] >> 32, minlength=self.num_names)
+
+    def match(self, texts: StemmedTexts) -> Matches:
+        """Find every occurrence of every name, whatever the caps say."""
+        tokens = translate_words(texts.words, self._positions)[texts.tokens]
+        text_of_token = np.repeat(np.arange(len(texts.starts) - 1), np.diff(texts.starts))
+        is_name = np.diff(self._bearer_starts) > 0
+        # All tokens walk down the trie together, one level at a time.
+        starts = np.flatnonzero(tokens >= 0)
+        nodes = np.zeros(len(starts), dtype=np.int64)
+        found = [(starts[:0], starts[:0], nodes[:0])]
+        first_node = 1
+        for length, edges in enumerate(self._edges, start=1):
+            fits = starts + length <= texts.starts[text_of_token[starts] + 1]
+            starts, nodes = starts[fits], nodes[fits]
+            children = first_node + np.arange(len(edges))
+            nodes = look_up(pack(nodes, tokens[starts + length - 1]), edges, children, default=0)
+            starts, nodes = starts[nodes > 0], nodes[nodes > 0]
+            found.append((starts[is_name[nodes]], starts[is_name[nodes]] + length, nodes[is_name[nodes]]))
+            first_node += len(edges)
+        start, end, name = map(np.concatenate, zip(*found, strict=True))
+        return Matches(text_of_token[start], start, end, name)[np.lexsort((-end, start))]
+
+    def bearers(self, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """List all who bear these names: the name's position, and an index into the ``bearer_*`` arrays."""
+        return expand_ranges(self._bearer_starts[names], self._bearer_starts[names + 1])
+
+    def within_caps(self, senses: np.ndarray, frequency: np.ndarray) -> np.ndarray:
+        """Mark the names that are neither too ambiguous nor too common."""
+        num_texts = self.entity_texts.entity.searchsorted(self.num_known)
+        max_frequency = max(_ALWAYS_ALLOWED_FREQUENCY, self.caps.max_frequency * num_texts)
+        return (senses <= self.caps.max_senses) & (frequency <= max_frequency)
+
+    def cost_limits(self, matches: Matches, num_texts: int) -> np.ndarray:
+        """Give for each text the cost, senses times frequency, from which on names exceed ``max_entities``."""
+        keys = np.sort(pack(matches.text, matches.name))
+        keys = keys[first_of_groups(keys)]
+        text, name = keys >> 32, keys & 0xFFFFFFFF
+        cost = self.senses[name] * self.frequency[name]
+        order = np.lexsort((cost, text))
+        text, name, cost = text[order], name[order], cost[order]
+        totals = to_starts(self.senses[name])
+        exceeds = totals[1:] - totals[text.searchsorted(text)] > self.caps.max_entities
+        limits = np.full(num_texts, np.iinfo(np.int64).max)
+        np.minimum.at(limits, text[exceeds], cost[exceeds])
+        return limits
+
+    def statistics(self) -> dict[str, dict[str, int]]:
+        """Give the senses and frequency of each name, by its stems, in a form that JSON can hold."""
+        names = (self.bearer_keys >> 32).tolist()
+        return {
+            " ".join(stem(tokenize(self.entity_texts.texts[text]))): {
+                "senses": int(self.senses[name]),
+                "frequency": int(self.frequency[name]),
+            }
+            for name, text in zip(names, self.bearer_text, strict=True)
+        }
+
+
+def _is_content(word: str) -> bool:
+    return word not in FUNCTION_WORDS and (len(word) > 1 or (word.isalpha() and not word.isascii()))
+
+
+def _is_letter(word: str) -> bool:
+    return len(word) == 1 and word.isalnum()
+
+
+def _build_trie(texts: StemmedTexts, spellings: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """Give each level's sorted (parent, word) edges, and the node at which each of these texts ends.
+
+    The root is node 0, and the others are numbered in the order of their edges.
+    """
+    starts, ends = texts.starts[spellings], texts.starts[spellings + 1]
+    nodes = np.zeros(len(spellings), dtype=np.int64)
+    levels: list[np.ndarray] = []
+    first_node = 1
+    while len(active := np.flatnonzero(starts + len(levels) < ends)):
+        edges, children = np.unique(
+            pack(nodes[active], texts.tokens[starts[active] + len(levels)]), return_inverse=True
+        )
+        nodes[active] = first_node + children
+        first_node += len(edges)
+        levels.append(edges)
+    return levels, nodes

@@ -1,0 +1,46 @@
+"""Many texts as one array of stems."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+
+from pykeen_ate.mentions.arrays import to_starts
+from pykeen_ate.text.tokens import stem, tokenize
+
+__all__ = ["StemmedTexts", "number_words", "translate_words"]
+
+
+def number_words(words: Iterable[str]) -> tuple[list[str], np.ndarray]:
+    """Give the distinct words in order of first use, and each given word's position among them."""
+    positions: dict[str, int] = {}
+    numbers = np.array([positions.setdefault(word, len(positions)) for word in words], dtype=np.int32)
+    return list(positions), numbers
+
+
+def translate_words(words: Sequence[str], positions: dict[str, int]) -> np.ndarray:
+    """Give each word's position in another vocabulary, or -1."""
+    return np.fromiter(map(positions.get, words, itertools.repeat(-1)), dtype=np.int32, count=len(words))
+
+
+@dataclasses.dataclass(frozen=True)
+class StemmedTexts:
+    """Text ``i`` is ``[words[token] for token in tokens[starts[i] : starts[i + 1]]]``."""
+
+    words: list[str]
+    tokens: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def from_texts(cls, texts: Iterable[str]) -> Self:
+        """Tokenize and stem texts."""
+        return cls.from_tokens([tokenize(text) for text in texts])
+
+    @classmethod
+    def from_tokens(cls, texts: Sequence[Sequence[str]]) -> Self:
+        """Stem texts that are lowercased tokens already."""
+        surfaces, tokens = number_words(itertools.chain.from_iterable(texts))
+        words, surface_words = number_words(stem(surfaces))
+        return cls(words, surface_words[tokens], to_starts([len(text) for text in texts]))
