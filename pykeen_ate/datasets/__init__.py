@@ -1,0 +1,24 @@
+"""Users' files to a PyKEEN dataset that carries its text; splits; named datasets."""
+
+# First, so that PyKEEN loads our entry point before any module of this package is half built.
+import pykeen.datasets  # noqa: F401
+
+from pykeen_ate.datasets.context import LabelledTriples, TextContext, get_context
+from pykeen_ate.datasets.dataset import TextDataset
+from pykeen_ate.datasets.loading import load_dataset
+from pykeen_ate.datasets.readers import read_text_table, read_triples
+from pykeen_ate.datasets.unseen import UnseenSplit, split_unseen_entities
+from pykeen_ate.datasets.wordnet_sample import WordNetSample
+
+__all__ = [
+    "LabelledTriples",
+    "TextContext",
+    "TextDataset",
+    "UnseenSplit",
+    "WordNetSample",
+    "get_context",
+    "load_dataset",
+    "read_text_table",
+    "read_triples",
+    "split_unseen_entities",
+]

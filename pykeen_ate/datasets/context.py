@@ -1,0 +1,122 @@
+"""What a model may know beyond its training triples, and how that reaches it."""
+
+import dataclasses
+import hashlib
+import os
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+import numpy as np
+import torch
+from pykeen.triples import CoreTriplesFactory
+
+from pykeen_ate.datasets.alignment import check_overlap, restore_labels
+from pykeen_ate.datasets.readers import TextSource, read_text
+from pykeen_ate.text.table import TextTable
+
+if TYPE_CHECKING:
+    from pykeen_ate.mentions import MentionIndex
+
+__all__ = ["CONTEXT_KEY", "CorpusSource", "LabelledTriples", "TextContext", "digest_triples", "get_context"]
+
+#: Where a training factory's metadata holds the :class:`TextContext`.
+CONTEXT_KEY = "text_context"
+
+CorpusSource: TypeAlias = Union[str, os.PathLike[str], "MentionIndex"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class LabelledTriples:
+    """True and false triples for classification: every row of a file, in order."""
+
+    #: shape: ``(n, 3)``
+    triples: torch.Tensor
+    #: shape: ``(n,)``; ``True`` for a fact
+    labels: torch.Tensor
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        return f"LabelledTriples({len(self)} rows, {int(self.labels.sum())} true)"
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class TextContext:
+    """A graph's text, corpus and validation triples. It never holds test triples.
+
+    PyKEEN hands a model nothing but the training factory, so this travels in that factory's metadata.
+    Read it with :func:`get_context`, which checks that it still fits the factory.
+    """
+
+    #: One record for each entity id.
+    entities: TextTable
+    #: One record for each relation id, without PyKEEN's inverse relations.
+    relations: TextTable
+    corpus: "MentionIndex | None" = None
+    #: shape: ``(n, 3)``; true triples only
+    validation: torch.Tensor | None = None
+    labelled_validation: LabelledTriples | None = None
+    #: Identifies the training triples that the validation triples were held out from.
+    training_digest: str = ""
+
+    def __repr__(self) -> str:
+        return f"TextContext({len(self.entities)} entities, {len(self.relations)} relations)"
+
+
+def digest_triples(mapped_triples: torch.Tensor) -> str:
+    """Hash triples of ids, whatever their order."""
+    triples = mapped_triples.cpu().numpy().astype("<i8")
+    return hashlib.sha256(triples[np.lexsort(triples.T)].tobytes()).hexdigest()
+
+
+def get_context(
+    triples_factory: CoreTriplesFactory, text: TextSource | None = None, corpus: CorpusSource | None = None
+) -> TextContext:
+    """Give the text, corpus and validation triples for a training factory, in that factory's ids.
+
+    Validation triples are given only while the factory holds the training triples they were held out from:
+    after a remix or a new split they may be test triples.
+
+    :param triples_factory: any factory. Without text, its labels are read as names.
+    :param text: a folder with ``entities.tsv`` and perhaps ``relations.tsv``, or the entity table. It replaces the
+        text that the factory carries.
+    :param corpus: documents or a mention index, in place of the corpus that the factory carries
+    :raises InputError: if ``text`` matches few of the factory's labels
+    """
+    stored = getattr(triples_factory, "metadata", {}).get(CONTEXT_KEY) or TextContext(TextTable(), TextTable())
+    entities, relations = (stored.entities, stored.relations) if text is None else read_text(text)
+    relations = relations or stored.relations
+
+    digest = digest_triples(triples_factory.mapped_triples)
+    same_triples = digest == stored.training_digest
+    entity_labels = _labels(triples_factory, "entity", stored.entities, entities, same_triples)
+    relation_labels = _labels(triples_factory, "relation", stored.relations, relations, same_triples)
+    if text is not None:
+        check_overlap(entities, entity_labels)
+    same_entities = entity_labels == list(stored.entities.positions)
+    if entities is not stored.entities or not same_entities:
+        entities = entities.select(entity_labels)
+
+    index = stored.corpus
+    if corpus is not None or (index is not None and not same_entities):
+        from pykeen_ate.mentions import open_corpus
+
+        index = open_corpus(index if corpus is None else corpus, entities)
+
+    context = TextContext(entities, relations.select(relation_labels), index, training_digest=digest)
+    if same_triples and same_entities and relation_labels == list(stored.relations.positions):
+        return dataclasses.replace(
+            context, validation=stored.validation, labelled_validation=stored.labelled_validation
+        )
+    return context
+
+
+def _labels(
+    factory: CoreTriplesFactory, kind: str, stored: TextTable, text: TextTable, same_triples: bool
+) -> list[str]:
+    count = factory.num_entities if kind == "entity" else factory.real_num_relations
+    label_to_id = getattr(factory, f"{kind}_to_id", None)
+    damaged = label_to_id is None or not all(isinstance(label, str) for label in label_to_id)
+    if damaged and same_triples and count == len(stored):
+        return list(stored.positions)
+    return restore_labels(label_to_id, count, known=stored or text)

@@ -1,0 +1,263 @@
+"""A PyKEEN dataset that carries its text."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from types import EllipsisType
+from typing import Any
+
+import pandas as pd
+import torch
+from pykeen.constants import PYKEEN_DATASETS
+from pykeen.datasets.base import Dataset, EagerDataset
+from pykeen.triples import CoreTriplesFactory, TriplesFactory
+
+from pykeen_ate.datasets.context import CONTEXT_KEY, CorpusSource, LabelledTriples, TextContext, get_context
+from pykeen_ate.datasets.indexing import index_graph
+from pykeen_ate.datasets.readers import Graph, TableSource, TextSource, read_graph, read_text_table, read_triples
+from pykeen_ate.datasets.readers.text import read_relation_table
+from pykeen_ate.datasets.summary import describe_dataset
+from pykeen_ate.errors import InputError
+
+__all__ = ["TextDataset"]
+
+
+class TextDataset(EagerDataset):
+    """A knowledge graph with names and descriptions, and perhaps a corpus that mentions its entities.
+
+    It works wherever a PyKEEN dataset does. Our models find its text in the training factory::
+
+        dataset = TextDataset.from_path("my_graph/", corpus="my_documents/")
+        result = pipeline(dataset=dataset, model="AATE")
+    """
+
+    training: TriplesFactory
+    testing: TriplesFactory
+    validation: TriplesFactory | None
+
+    def __init__(
+        self,
+        training: CoreTriplesFactory,
+        testing: CoreTriplesFactory,
+        validation: CoreTriplesFactory | None = None,
+        *,
+        entities: TextSource | None = None,
+        relations: TextSource | None = None,
+        corpus: CorpusSource | None = None,
+        labelled: Mapping[str, LabelledTriples] | None = None,
+        create_inverse_triples: bool | None = None,
+        notes: Sequence[str] = (),
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Attach text to factories that share their ids. The factories themselves are not changed.
+
+        :param training: the training triples
+        :param testing: the test triples
+        :param validation: the validation triples, on which our models choose their settings
+        :param entities: the entities' text, or a folder of text; by default what ``training`` carries
+        :param relations: the relations' text
+        :param corpus: documents that mention the entities, or their index; by default what ``training`` carries
+        :param labelled: true and false triples for classification, under ``"validation"`` and ``"testing"``
+        :param create_inverse_triples: by default as in ``training``
+        :param notes: what :meth:`describe` should say was left out while reading
+        :param metadata: as for any PyKEEN dataset
+        """
+        for factory in (testing, validation):
+            _check_shared_ids(training, factory)
+        context = get_context(training, text=entities, corpus=corpus)
+        #: One record for each entity id.
+        self.entities = context.entities
+        #: One record for each relation id, without PyKEEN's inverse relations.
+        self.relations = context.relations
+        if relations is not None:
+            self.relations = read_text_table(relations).select(record.id for record in context.relations)
+        #: The corpus's mention index, or ``None``, when the models read the descriptions instead.
+        self.corpus = context.corpus
+        #: The rows of ``"validation"`` and ``"testing"``, where the files label triples as true or false.
+        self.labelled = dict(labelled or {})
+        self.notes = tuple(notes)
+
+        context = dataclasses.replace(
+            context,
+            relations=self.relations,
+            validation=None if validation is None else validation.mapped_triples,
+            labelled_validation=self.labelled.get("validation"),
+        )
+        if create_inverse_triples is None:
+            create_inverse_triples = training.create_inverse_triples
+        super().__init__(
+            training=self._relabel(training, context, create_inverse_triples),
+            testing=self._relabel(testing),
+            validation=None if validation is None else self._relabel(validation),
+            metadata=metadata,
+        )
+
+    def _relabel(
+        self, factory: CoreTriplesFactory, context: TextContext | None = None, create_inverse_triples: bool = False
+    ) -> TriplesFactory:
+        metadata = {key: value for key, value in factory.metadata.items() if key != CONTEXT_KEY}
+        if context is not None:
+            metadata[CONTEXT_KEY] = context
+        labels = dict(self.entities.positions), dict(self.relations.positions)
+        return TriplesFactory(factory.mapped_triples, *labels, create_inverse_triples, metadata)
+
+    @classmethod
+    def from_path(  # type: ignore[override]
+        cls,
+        data: TableSource,
+        *,
+        entities: TextSource | None = None,
+        relations: TextSource | None = None,
+        corpus: CorpusSource | None = None,
+        create_inverse_triples: bool = False,
+        seed: int = 0,
+        language: str = "en",
+    ) -> "TextDataset":
+        """Read a graph and its text.
+
+        :param data: a table of triples, a DataFrame, an OBO or RDF file, or a folder with ``triples.*`` or
+            ``train.*``, ``valid.*`` and ``test.*``, and perhaps ``entities.*`` and ``relations.*``
+        :param entities: a table of ``id``, ``name``, ``description`` and ``aliases``, in place of the data's own
+        :param relations: the same for relations; a column ``inverse`` keeps inverse triples in one split
+        :param corpus: documents that mention the entities, or their index
+        :param create_inverse_triples: as for any PyKEEN dataset
+        :param seed: decides the splits that the files do not give
+        :param language: which of an RDF file's languages to read
+        :raises InputError: if a file cannot be read beyond doubt
+        """
+        notes: list[str] = []
+        graph = _with_text(read_graph(data, language=language, notes=notes), entities, relations, notes)
+        name = None if isinstance(data, pd.DataFrame) else Path(data).resolve().name
+        return _from_graph(graph, name, corpus, create_inverse_triples, seed, notes)
+
+    @classmethod
+    def from_frames(
+        cls,
+        training: TableSource,
+        validation: TableSource | None = None,
+        testing: TableSource | None = None,
+        *,
+        entities: TextSource | None = None,
+        relations: TextSource | None = None,
+        corpus: CorpusSource | None = None,
+        create_inverse_triples: bool = False,
+        seed: int = 0,
+    ) -> "TextDataset":
+        """Make a dataset from one DataFrame or file for each split, with the options of :meth:`from_path`.
+
+        A split that is not given is held out from ``training``.
+        """
+        notes: list[str] = []
+        sources = {"training": training, "validation": validation, "testing": testing}
+        splits = {split: read_triples(source, notes=notes) for split, source in sources.items() if source is not None}
+        graph = _with_text(Graph(splits), entities, relations, notes)
+        return _from_graph(graph, None, corpus, create_inverse_triples, seed, notes)
+
+    @classmethod
+    def from_dataset(
+        cls, dataset: Dataset, text: TextSource | None = None, corpus: CorpusSource | None = None
+    ) -> "TextDataset":
+        """Attach text to any PyKEEN dataset, keeping its ids and splits. Without text, its labels are read as names."""
+        return TextDataset(
+            dataset.training,
+            dataset.testing,
+            dataset.validation,
+            entities=text,
+            corpus=corpus,
+            labelled=getattr(dataset, "labelled", None),
+            notes=getattr(dataset, "notes", ()),
+            metadata={"name": type(dataset).__name__, **(dataset.metadata or {})},
+        )
+
+    def replace(
+        self,
+        *,
+        entities: TextSource | None = None,
+        corpus: CorpusSource | EllipsisType | None = ...,
+        create_inverse_triples: bool | None = None,
+    ) -> "TextDataset":
+        """Give a copy with the same ids and splits, but other text, corpus (``None`` for none) or inverse triples."""
+        context = TextContext(self.entities, self.relations, self.corpus if corpus is ... else None)
+        return TextDataset(
+            self._relabel(self.training, context, self.create_inverse_triples),
+            self.testing,
+            self.validation,
+            entities=entities,
+            corpus=None if corpus is ... else corpus,
+            labelled=self.labelled,
+            create_inverse_triples=create_inverse_triples,
+            notes=self.notes,
+            metadata=self.metadata,
+        )
+
+    def describe(self) -> str:
+        """Say what was read: counts, the share of entities with text, and what was left out."""
+        return describe_dataset(self)
+
+    def to_directory_binary(self, path: str | os.PathLike[str]) -> None:
+        """Save the dataset in PyKEEN's binary format, which uses pickle."""
+        path = Path(path).resolve()
+        # PyKEEN keys its cache on a dataset's arguments alone, so a copy there would hide later edits of the files.
+        if path.parent.name == "cache" and path.parent.parent.parent == PYKEEN_DATASETS.resolve():
+            return
+        super().to_directory_binary(path)
+        torch.save({"labelled": self.labelled, "notes": self.notes}, path / "text_dataset.pth")
+
+    @classmethod
+    def from_directory_binary(cls, path: str | os.PathLike[str]) -> "TextDataset":
+        """Load what :meth:`to_directory_binary` saved. This unpickles, so load only folders that you trust."""
+        plain = Dataset.from_directory_binary(Path(path))
+        extras = torch.load(Path(path, "text_dataset.pth"), weights_only=False)
+        return TextDataset(plain.training, plain.testing, plain.validation, metadata=plain.metadata, **extras)
+
+    def _adopt(self, other: "TextDataset") -> None:
+        """Become ``other``: how a named subclass finishes its constructor."""
+        vars(self).update(vars(other), metadata={"name": type(self).__name__})
+
+
+def _check_shared_ids(training: CoreTriplesFactory, other: CoreTriplesFactory | None) -> None:
+    def labels(factory: CoreTriplesFactory, name: str) -> Iterable[tuple[int, str]]:
+        # Compared as text, since a label that PyKEEN's cache turned into NaN does not equal itself.
+        return {(id_, str(label)) for label, id_ in getattr(factory, name, {}).items()}
+
+    for name in ("entity_to_id", "relation_to_id"):
+        if other is None or getattr(training, name, None) == getattr(other, name, None):
+            continue
+        if labels(training, name) != labels(other, name):
+            raise InputError(
+                f"The factories differ in {name}. Build the others with the training factory's entity_to_id and "
+                "relation_to_id, or use TextDataset.from_frames."
+            )
+
+
+def _with_text(graph: Graph, entities: TextSource | None, relations: TextSource | None, notes: list[str]) -> Graph:
+    if entities is not None:
+        graph = dataclasses.replace(graph, entities=read_text_table(entities, notes=notes))
+    if relations is not None:
+        table, inverses = read_relation_table(relations, notes=notes)
+        graph = dataclasses.replace(graph, relations=table, inverses=[*graph.inverses, *inverses])
+    return graph
+
+
+def _from_graph(
+    graph: Graph,
+    name: str | None,
+    corpus: CorpusSource | None,
+    create_inverse_triples: bool,
+    seed: int,
+    notes: list[str],
+) -> TextDataset:
+    indexed = index_graph(graph, seed=seed, notes=notes)
+    return TextDataset(
+        indexed.factories["training"],
+        indexed.factories["testing"],
+        indexed.factories["validation"],
+        entities=graph.entities.select(indexed.factories["training"].entity_to_id),
+        relations=graph.relations,
+        corpus=corpus,
+        labelled=indexed.labelled,
+        create_inverse_triples=create_inverse_triples,
+        notes=notes,
+        metadata={"name": name} if name else None,
+    )

@@ -1,0 +1,90 @@
+"""A graph of labels to PyKEEN factories that share their ids."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import torch
+from pykeen.triples import TriplesFactory
+
+from pykeen_ate.datasets.alignment import check_overlap
+from pykeen_ate.datasets.context import LabelledTriples
+from pykeen_ate.datasets.readers import Graph
+from pykeen_ate.datasets.splitting import hold_out, unique_rows
+from pykeen_ate.errors import InputError
+
+__all__ = ["IndexedGraph", "index_graph"]
+
+#: The share of the triples that a missing validation or test split gets.
+HELD_OUT_SHARE = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class IndexedGraph:
+    """All three splits, in ids."""
+
+    factories: Mapping[str, TriplesFactory]
+    labelled: Mapping[str, LabelledTriples]
+
+
+def index_graph(graph: Graph, *, seed: int, notes: list[str]) -> IndexedGraph:
+    """Number entities and relations in the order of their labels, and make the splits that are missing."""
+    frames = graph.splits.values()
+    linked = sorted({label for frame in frames for side in ("head", "tail") for label in frame[side].unique()})
+    if graph.entities:
+        check_overlap(graph.entities, linked)
+    entity_to_id = _number({*linked, *graph.entities.positions})
+    relation_to_id = _number({label for frame in frames for label in frame["relation"].unique()})
+
+    facts, labelled = {}, {}
+    for split, frame in graph.splits.items():
+        triples = _to_ids(frame, entity_to_id, relation_to_id)
+        if "label" in frame:
+            labelled[split] = LabelledTriples(torch.tensor(triples), torch.tensor((frame["label"] == "1").to_numpy()))
+            triples = triples[labelled[split].labels.numpy()]
+        facts[split] = unique_rows(triples)
+        if not len(triples):
+            raise InputError(f"The {split} triples are all labelled false: there must be true ones too.")
+        if repeats := len(triples) - len(facts[split]):
+            notes.append(f"merged {repeats:,} repeated {split} triple(s)")
+
+    missing = [split for split in ("validation", "testing") if split not in facts]
+    if missing:
+        ids = _number({*relation_to_id, *(label for pair in graph.inverses for label in pair)} - {*relation_to_id})
+        ids = relation_to_id | {label: len(relation_to_id) + id_ for label, id_ in ids.items()}
+        inverses = [(ids[first], ids[second]) for first, second in graph.inverses]
+        parts = hold_out(facts["training"], [HELD_OUT_SHARE] * len(missing), inverses=inverses, seed=seed)
+        facts |= dict(zip(["training", *missing], parts, strict=True))
+        notes.append(f"held out the {' and '.join(missing)} triples at random, with seed {seed}")
+    if (rows := labelled.pop("training", None)) is not None:
+        labelled |= _share_negatives(rows, {split: facts[split] for split in missing}, seed, notes)
+
+    factories = {split: TriplesFactory(torch.tensor(facts[split]), entity_to_id, relation_to_id) for split in facts}
+    return IndexedGraph(factories, labelled)
+
+
+def _number(labels: set[str]) -> dict[str, int]:
+    return {label: id_ for id_, label in enumerate(sorted(labels))}
+
+
+def _to_ids(frame: pd.DataFrame, entity_to_id: Mapping[str, int], relation_to_id: Mapping[str, int]) -> np.ndarray:
+    mappings = {"head": entity_to_id, "relation": relation_to_id, "tail": entity_to_id}
+    columns = [[mapping[label] for label in frame[column].tolist()] for column, mapping in mappings.items()]
+    return np.array(columns, dtype=np.int64).T.copy()
+
+
+def _share_negatives(
+    rows: LabelledTriples, held_out: Mapping[str, np.ndarray], seed: int, notes: list[str]
+) -> dict[str, LabelledTriples]:
+    """Give each split that we made its share of the training file's false triples."""
+    negatives = np.random.default_rng(seed).permutation(unique_rows(rows.triples[~rows.labels].numpy()))
+    count = max(1, round(HELD_OUT_SHARE * len(negatives)))
+    labelled = {}
+    if len(negatives) >= len(held_out):
+        for split, positives in held_out.items():
+            triples, negatives = np.concatenate([positives, negatives[:count]]), negatives[count:]
+            labelled[split] = LabelledTriples(torch.tensor(triples), torch.arange(len(triples)) < len(positives))
+    if len(negatives):
+        notes.append(f"left out {len(negatives):,} false training triple(s): training draws its own negatives")
+    return labelled

@@ -1,0 +1,58 @@
+"""A path or a registered name to a dataset."""
+
+import difflib
+import os
+from pathlib import Path
+
+import pykeen.datasets
+
+from pykeen_ate.datasets.context import CorpusSource
+from pykeen_ate.datasets.dataset import TextDataset
+from pykeen_ate.datasets.readers import TextSource
+from pykeen_ate.errors import InputError
+
+__all__ = ["load_dataset"]
+
+
+def load_dataset(
+    data: str | os.PathLike[str],
+    *,
+    entities: TextSource | None = None,
+    corpus: CorpusSource | None = None,
+    create_inverse_triples: bool = False,
+    seed: int = 0,
+    language: str = "en",
+) -> TextDataset:
+    """Load a file, a folder or, if no such path exists, the registered dataset of that name.
+
+    The options are those of :meth:`TextDataset.from_path`. A registered dataset keeps its own splits.
+    """
+    if not isinstance(data, str) or Path(data).expanduser().exists():
+        return TextDataset.from_path(
+            data,
+            entities=entities,
+            corpus=corpus,
+            create_inverse_triples=create_inverse_triples,
+            seed=seed,
+            language=language,
+        )
+    classes = {cls.__name__.lower(): cls for cls in [*pykeen.datasets.dataset_resolver, *_own_datasets()]}
+    key = data.lower().replace("-", "").replace("_", "")
+    if key not in classes:
+        near = [classes[name].__name__ for name in difflib.get_close_matches(key, classes)]
+        advice = f"Did you mean {' or '.join(near)}?" if near else "`pykeen ls datasets` lists the names."
+        raise InputError(f"{data!r} is neither a file, a folder nor a registered dataset. {advice}")
+    try:
+        # Not through get_dataset, whose cache damages labels such as 00260881 and NA.
+        dataset = TextDataset.from_dataset(classes[key]())
+    except OSError as error:
+        raise InputError(f"Cannot load the dataset {data}: {' '.join(str(error).split())}") from error
+    return dataset.replace(
+        entities=entities, corpus=... if corpus is None else corpus, create_inverse_triples=create_inverse_triples
+    )
+
+
+def _own_datasets() -> list[type[TextDataset]]:
+    from pykeen_ate.datasets.wordnet_sample import WordNetSample
+
+    return [WordNetSample]

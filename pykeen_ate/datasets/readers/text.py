@@ -1,0 +1,124 @@
+"""A table of names and descriptions, for entities or relations."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from pykeen_ate.datasets.readers.header import find_columns, rows_below, skip_title
+from pykeen_ate.datasets.readers.rows import Row, Table, TableSource, read_table
+from pykeen_ate.errors import InputError
+from pykeen_ate.text.table import TextRecord, TextTable
+
+__all__ = ["TextSource", "read_relation_table", "read_text_table"]
+
+TextSource: TypeAlias = TableSource | TextTable
+
+_NAMES = {
+    "id": [
+        "id",
+        "entityid",
+        "relationid",
+        "nodeid",
+        "termid",
+        "identifier",
+        "iri",
+        "uri",
+        "curie",
+        "entity",
+        "relation",
+        "node",
+        "key",
+        "code",
+    ],
+    "name": ["name", "entityname", "relationname", "label", "title", "preflabel", "preferredlabel", "term"],
+    "description": ["description", "definition", "gloss", "desc", "def", "abstract", "comment", "summary", "text"],
+    "aliases": ["aliases", "alias", "synonyms", "synonym", "altlabels", "altlabel"],
+    "short_description": ["shortdescription"],
+    "wikipedia_title": ["wikipediatitle"],
+}
+_RELATION_NAMES = _NAMES | {"inverse": ["inverse", "inverseof"]}
+_MAX_TITLE_ROWS = 30
+_ADD_HEADER = "Start the table with a header that names its columns: id, and any of name, description and aliases."
+
+
+def read_text_table(source: TextSource, *, notes: list[str] | None = None) -> TextTable:
+    """Read a table with the columns ``id`` and any of ``name``, ``description`` and ``aliases``, in its order.
+
+    :param source: a TSV, CSV, JSONL or Parquet file, compressed or not, or a DataFrame
+    :param notes: a list that receives a line for each thing that was not read, such as an unknown column
+    """
+    if isinstance(source, TextTable):
+        return source
+    return TextTable(map(_to_record, _read_fields(source, _NAMES, [] if notes is None else notes)))
+
+
+def read_relation_table(source: TextSource, *, notes: list[str]) -> tuple[TextTable, list[tuple[str, str]]]:
+    """Read the relations' text, and the pairs of inverse relations that a column ``inverse`` declares."""
+    if isinstance(source, TextTable):
+        return source, []
+    rows = _read_fields(source, _RELATION_NAMES, notes)
+    return TextTable(map(_to_record, rows)), [(row["id"], row["inverse"]) for row in rows if row.get("inverse")]
+
+
+def _to_record(fields: Mapping[str, str]) -> TextRecord:
+    values: dict[str, Any] = {field.name: fields.get(field.name, "") for field in dataclasses.fields(TextRecord)}
+    values["aliases"] = tuple(dict.fromkeys(filter(None, map(str.strip, values["aliases"].split("|")))))
+    return TextRecord(**values)
+
+
+def _read_fields(source: TableSource, names: Mapping[str, Sequence[str]], notes: list[str]) -> list[dict[str, str]]:
+    table = read_table(source)
+    header, rows = _split_header(table, names, notes)
+    if header is None:
+        columns = {"id": 0, "name": 1, "description": 2}
+        if wide := next((row for row in rows if len(row.cells) > len(columns)), None):
+            raise table.error(wide, f"{len(wide.cells)} cells are more than id, name and description. {_ADD_HEADER}")
+    else:
+        columns = _columns_by_name(table, header, names)
+        rows = rows_below(table, header, columns, rows, notes)
+
+    seen: dict[str, tuple[int, dict[str, str]]] = {}
+    for row in rows:
+        if len(row.cells) == 1 and row.cells[0].startswith("# "):
+            continue
+        fields = {field: row.cells[column] if column < len(row.cells) else "" for field, column in columns.items()}
+        id_ = fields["id"]
+        if not id_ or "\n" in id_ or "\t" in id_:
+            raise table.error(row, f"the id is {id_!r:.60}, but an id cannot be empty or hold a tab or a line break.")
+        line, earlier = seen.setdefault(id_, (row.line, fields))
+        if earlier != fields:
+            raise table.error(row, f"the id {id_!r} has other text in {table.unit} {line}. Keep one of the two.")
+    if not seen:
+        raise InputError(f"{table.name} is empty: it has no ids.")
+    return [fields for _, fields in seen.values()]
+
+
+def _split_header(
+    table: Table, names: Mapping[str, Sequence[str]], notes: list[str]
+) -> tuple[list[str] | None, list[Row]]:
+    if table.header is not None:
+        return table.header, table.rows
+    top = table.rows[:_MAX_TITLE_ROWS]
+    start = next((n for n, row in enumerate(top) if len(row.cells) > 1 and not row.cells[0].startswith("#")), 0)
+    for position, row in enumerate(top):
+        # A row of data may repeat a word, as in "title, title, the name of a work". A header does not.
+        columns = find_columns(row.cells, names)
+        if len(columns) >= 2 and (position <= start or ("id" in columns and position <= start + 2)):
+            return row.cells, skip_title(table, position, notes)[1:]
+    if top and len(set(cells := top[start].cells)) == len(cells) and find_columns(cells, names):
+        if cells[0].casefold() not in (cell.casefold() for cell in cells[1:]):
+            return cells, skip_title(table, start, notes)[1:]
+    titles = itertools.takewhile(lambda row: " " in row.cells[0], top[:start])
+    return None, skip_title(table, len(list(titles)), notes)
+
+
+def _columns_by_name(table: Table, header: Sequence[str], names: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    columns = find_columns(header, names)
+    if "id" not in columns and columns.get("name") == 0:  # a graph whose ids are its names
+        columns["id"] = 0
+    if "id" not in columns:
+        raise InputError(f"{table.name} has no column of ids among {list(header)[:10]}. {_ADD_HEADER}")
+    if len(columns) == 1 and len(header) > 1:
+        raise InputError(f"{table.name} has no column of text among {list(header)[:10]}. {_ADD_HEADER}")
+    return columns

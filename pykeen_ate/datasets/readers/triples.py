@@ -1,0 +1,121 @@
+"""A table of triples, with or without a header and a column of labels."""
+
+import itertools
+from collections.abc import Sequence
+
+import pandas as pd
+
+from pykeen_ate.datasets.readers.graph import COLUMNS
+from pykeen_ate.datasets.readers.header import find_columns, rows_below, skip_title
+from pykeen_ate.datasets.readers.rows import Row, Table, TableSource, read_table
+from pykeen_ate.errors import InputError
+
+__all__ = ["read_triples"]
+
+
+def _names(*words: str) -> list[str]:
+    return [word + ending for ending in ("id", "", "entity", "node", "label", "name") for word in words]
+
+
+_NAMES = {
+    "head": _names("head", "subject", "source", "from", "subj", "src", "start", "node1", "entity1", "h", "s"),
+    "relation": _names("relation", "predicate", "relationship", "property", "rel", "pred", "edge", "r", "p")
+    + ["relationtype", "relationshiptype", "edgetype", "type"],
+    "tail": _names("tail", "object", "target", "to", "obj", "dst", "end", "node2", "entity2", "t", "o"),
+    "label": ["label", "truth", "istrue"],
+}
+_LABELS = dict.fromkeys(["1", "+1", "1.0", "true", "yes"], "1")
+_LABELS |= dict.fromkeys(["-1", "−1", "-1.0", "0", "0.0", "false", "no"], "-1")
+_MAX_TITLE_ROWS = 30
+_ADD_HEADER = "Start the table with a header that names the columns head, relation and tail."
+
+
+def read_triples(source: TableSource, *, notes: list[str] | None = None, whole_graph: bool = False) -> pd.DataFrame:
+    """Read every row of a table of triples, in order and with its duplicates.
+
+    :param source: a TSV, CSV, JSONL or Parquet file, compressed or not, or a DataFrame
+    :param notes: a list that receives a line for each thing that was not read, such as an unknown column
+    :param whole_graph: refuse a first row that has nothing in common with the others, as it is probably a header
+    :returns: string columns ``head``, ``relation``, ``tail`` and, if the table has it, ``label`` (``1`` or ``-1``)
+    """
+    notes = [] if notes is None else notes
+    table = read_table(source, spaces_separate=True)
+    header, rows = _split_header(table, notes)
+    if comments := sum(map(_is_comment, rows)):
+        notes.append(f"{table.name}: skipped {comments} comment line(s)")
+        rows = list(itertools.filterfalse(_is_comment, rows))
+    if header is None:
+        columns = _columns_by_position(table, rows, whole_graph)
+    else:
+        columns = _columns_by_name(table, header)
+        rows = rows_below(table, header, columns, rows, notes)
+    if not rows:
+        raise InputError(f"{table.name} is empty: it has no triples.")
+    return pd.DataFrame({field: _column(table, rows, field, columns[field]) for field in columns}, dtype=str)
+
+
+def _is_comment(row: Row) -> bool:
+    return row.cells[0].startswith("#") and (len(row.cells) < 3 or row.cells[0] == "#" or " " in row.cells[0])
+
+
+def _split_header(table: Table, notes: list[str]) -> tuple[list[str] | None, list[Row]]:
+    if table.header is not None:
+        return table.header, table.rows
+    top = table.rows[:_MAX_TITLE_ROWS]
+    start = next((n for n, row in enumerate(top) if sum(map(bool, row.cells)) >= 3 and not _is_comment(row)), 0)
+    for position, row in enumerate(top[: start + 3]):
+        named = find_columns(row.cells, _NAMES).values()
+        # A single letter is as likely an id as a column's name, unless all three columns are named.
+        words = sum(len(row.cells[column]) > 1 for column in named)
+        if len(row.cells) >= 3 and (words >= 3 or (position <= start and (words >= 2 or len(named) >= 3))):
+            return row.cells, skip_title(table, position, notes)[1:]
+    # Without a header, only a lone cell is safely a title: two cells may be a triple that lacks one.
+    titles = itertools.takewhile(lambda row: len(row.cells) == 1 or _is_comment(row), top[:start])
+    return None, skip_title(table, len(list(titles)), notes)
+
+
+def _columns_by_name(table: Table, header: Sequence[str]) -> dict[str, int]:
+    columns = find_columns(header, _NAMES)
+    if "relation" not in columns and "label" in columns:  # an edge list: source, label, target
+        columns["relation"] = columns.pop("label")
+    missing = [field for field in COLUMNS if field not in columns]
+    spare = [position for position, cell in enumerate(header) if cell and position not in columns.values()]
+    if len(missing) != len(spare) and missing:
+        raise InputError(
+            f"{table.name} has no column for the {' or '.join(missing)} among {list(header)[:10]}. {_ADD_HEADER}"
+        )
+    columns |= dict(zip(missing, spare, strict=False))
+    return {field: columns[field] for field in _NAMES if field in columns}
+
+
+def _columns_by_position(table: Table, rows: Sequence[Row], whole_graph: bool) -> dict[str, int]:
+    width = len(rows[0].cells) if rows else 3
+    for row in rows:
+        if len(row.cells) != width or width not in (3, 4):
+            expected = f"{width} like the first row" if width in (3, 4) else "head, relation, tail and perhaps a label"
+            raise table.error(row, f"found {len(row.cells)} cell(s), {row.cells[:5]!s:.100}, but expected {expected}.")
+    if whole_graph and rows and _looks_like_header(rows):
+        raise table.error(rows[0], f"cannot tell whether {rows[0].cells} is a header or a triple. {_ADD_HEADER}")
+    return dict(zip(_NAMES, range(width), strict=False))
+
+
+def _looks_like_header(rows: Sequence[Row]) -> bool:
+    first, *others = rows
+    cells = set(first.cells[:3])
+    if any(not cells.isdisjoint(row.cells) for row in others):
+        return False
+    named = any(len(first.cells[column]) > 1 for column in find_columns(first.cells, _NAMES).values())
+    return named or len(others) >= 10 * len({row.cells[1] for row in others}) > 0
+
+
+def _column(table: Table, rows: Sequence[Row], field: str, position: int) -> list[str]:
+    values = [row.cells[position] if position < len(row.cells) else "" for row in rows]
+    wrong = {value for value in set(values) if not value or "\n" in value or "\t" in value}
+    problem = "the {field} is {value!r:.60}, but an id cannot be empty or hold a tab or a line break."
+    if field == "label":
+        wrong = {value for value in set(values) if value.lower() not in _LABELS}
+        problem = "the label is {value!r:.60}, not 1 or -1. If the column holds no labels, name it in a header."
+    if wrong:
+        row, value = next((row, value) for row, value in zip(rows, values, strict=True) if value in wrong)
+        raise table.error(row, problem.format(field=field, value=value))
+    return [_LABELS[value.lower()] for value in values] if field == "label" else values
