@@ -2,12 +2,27 @@
 
 import numpy as np
 
-__all__ = ["expand_ranges", "first_of_groups", "join", "lies_inside", "look_up", "pack", "rank_in_groups", "to_starts"]
+__all__ = [
+    "expand_ranges",
+    "first_of_groups",
+    "join",
+    "lies_inside",
+    "look_up",
+    "pack",
+    "pair_keys",
+    "rank_in_groups",
+    "to_starts",
+]
 
 
 def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
     """Combine two arrays of non-negative 32-bit numbers into keys that sort by ``high``, then ``low``."""
     return np.asarray(high, dtype=np.int64) << 32 | np.asarray(low, dtype=np.int64)
+
+
+def pair_keys(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Give keys that are the same for both orders of a pair."""
+    return pack(np.minimum(one, other), np.maximum(one, other))
 
 
 def to_starts(lengths: np.ndarray | list[int]) -> np.ndarray:

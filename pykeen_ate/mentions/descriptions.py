@@ -3,7 +3,7 @@
 import numpy as np
 
 from pykeen_ate.mentions.arrays import lies_inside, look_up, pack
-from pykeen_ate.mentions.linker import Caps, Linker, Matches
+from pykeen_ate.mentions.linker import Caps, Linker, Matches, name_costs
 from pykeen_ate.mentions.store import Kind, Mentions
 from pykeen_ate.text.table import TextTable
 
@@ -46,7 +46,7 @@ def _link(linker: Linker, *, first_wanted: int) -> Mentions:
         (linker.has_content[everything.name] | is_whole_name)
         & linker.within_caps(linker.senses, linker.frequency)[everything.name]
     ]
-    limits = linker.cost_limits(usable, len(texts.texts))
+    limits = linker.cost_limits(usable, starts)
 
     positions, bearers = linker.bearers(usable.name)
     first, second = texts.entity[usable.text[positions]], linker.bearer_entity[bearers]
@@ -61,7 +61,8 @@ def _link(linker: Linker, *, first_wanted: int) -> Mentions:
             bears, occurrences, covers = _own_contribution(linker, entities, matches)
             senses, frequency, nested = senses + bears, frequency + occurrences, nested | covers
 
-    kept = np.flatnonzero(linker.within_caps(senses, frequency) & (senses * frequency < limits[matches.text]))
+    costs = name_costs(senses, frequency, matches.start - starts[matches.text])
+    kept = np.flatnonzero(linker.within_caps(senses, frequency) & (costs < limits[matches.text]))
     kept = kept[np.unique(pack(matches.text[kept], second[kept]), return_index=True)[1]]
     matches, unnamed = matches[kept], np.zeros(len(kept), dtype=np.int32)
     ids = [record.id for record in linker.entities]

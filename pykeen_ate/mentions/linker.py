@@ -13,7 +13,7 @@ from pykeen_ate.mentions.store import Kind
 from pykeen_ate.text.table import TextTable
 from pykeen_ate.text.tokens import stem, tokenize
 
-__all__ = ["FUNCTION_WORDS", "Caps", "EntityTexts", "Linker", "Matches"]
+__all__ = ["FUNCTION_WORDS", "Caps", "EntityTexts", "Linker", "Matches", "is_content_word", "name_costs"]
 
 _FUNCTION_WORDS = """a about after all also an and any are as at be been but by did do does for from had has have he her
 him his i if in into is it its me my no not of off on one or our out over she so some such than that the their them then
@@ -120,7 +120,7 @@ class Linker:
             return counts
 
         #: Whether each name is more than function words and one letter, as "U.S." is and "A" is not.
-        self.has_content = (count_per_name(_is_content) > 0) | (count_per_name(_is_letter) > 1)
+        self.has_content = (count_per_name(is_content_word) > 0) | (count_per_name(_is_letter) > 1)
 
     @cached_property
     def entity_matches(self) -> Matches:
@@ -166,17 +166,16 @@ class Linker:
         max_frequency = max(_ALWAYS_ALLOWED_FREQUENCY, self.caps.max_frequency * num_texts)
         return (senses <= self.caps.max_senses) & (frequency <= max_frequency)
 
-    def cost_limits(self, matches: Matches, num_texts: int) -> np.ndarray:
-        """Give for each text the cost, senses times frequency, from which on names exceed ``max_entities``."""
-        keys = np.sort(pack(matches.text, matches.name))
-        keys = keys[first_of_groups(keys)]
-        text, name = keys >> 32, keys & 0xFFFFFFFF
-        cost = self.senses[name] * self.frequency[name]
+    def cost_limits(self, matches: Matches, starts: np.ndarray) -> np.ndarray:
+        """Give for each text the value of :func:`name_costs` from which on its names exceed ``max_entities``."""
+        matches = matches[np.unique(pack(matches.text, matches.name), return_index=True)[1]]
+        text, name = matches.text, matches.name
+        cost = name_costs(self.senses[name], self.frequency[name], matches.start - starts[text])
         order = np.lexsort((cost, text))
         text, name, cost = text[order], name[order], cost[order]
         totals = to_starts(self.senses[name])
         exceeds = totals[1:] - totals[text.searchsorted(text)] > self.caps.max_entities
-        limits = np.full(num_texts, np.iinfo(np.int64).max)
+        limits = np.full(len(starts) - 1, np.iinfo(np.int64).max)
         np.minimum.at(limits, text[exceeds], cost[exceeds])
         return limits
 
@@ -192,8 +191,14 @@ class Linker:
         }
 
 
-def _is_content(word: str) -> bool:
+def is_content_word(word: str) -> bool:
+    """Tell whether a stem is more than a function word, a Latin letter, a digit or a punctuation mark."""
     return word not in FUNCTION_WORDS and (len(word) > 1 or (word.isalpha() and not word.isascii()))
+
+
+def name_costs(senses: np.ndarray, frequency: np.ndarray, position: np.ndarray) -> np.ndarray:
+    """Order the names in a text by how many rows each gives in all, and then by position."""
+    return pack(np.minimum(senses * frequency, 2**30), position)
 
 
 def _is_letter(word: str) -> bool:

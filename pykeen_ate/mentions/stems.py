@@ -40,7 +40,7 @@ class StemmedTexts:
 
     @classmethod
     def from_tokens(cls, texts: Sequence[Sequence[str]]) -> Self:
-        """Stem texts that are lowercased tokens already."""
+        """Lowercase and stem texts that are tokens already."""
         surfaces, tokens = number_words(itertools.chain.from_iterable(texts))
-        words, surface_words = number_words(stem(surfaces))
+        words, surface_words = number_words(stem([surface.lower() for surface in surfaces]))
         return cls(words, surface_words[tokens], to_starts([len(text) for text in texts]))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pykeen_ate.mentions.arrays import expand_ranges, first_of_groups, join, pack, to_starts
+from pykeen_ate.mentions.arrays import expand_ranges, first_of_groups, join, pack, pair_keys, to_starts
 from pykeen_ate.mentions.stems import number_words
 from pykeen_ate.mentions.tables import read_table, write_table
 from pykeen_ate.mentions.tagging import tag_sentences
@@ -103,7 +103,7 @@ class Mentions:
 
     @cached_property
     def _by_pair(self) -> tuple[np.ndarray, np.ndarray]:
-        keys = _pair_keys(self.first, self.second)
+        keys = pair_keys(self.first, self.second)
         order = np.argsort(keys, kind="stable")
         return keys[order], order
 
@@ -136,7 +136,7 @@ class Mentions:
         :return: Positions in ``heads``, rows and ``swapped``, sorted by position and then by row.
         """
         keys, order = self._by_pair
-        positions, found = join(_pair_keys(heads, tails), keys)
+        positions, found = join(pair_keys(heads, tails), keys)
         rows = order[found]
         return positions, rows, self.first[rows] != np.asarray(heads)[positions]
 
@@ -231,14 +231,10 @@ class Mentions:
 
 
 def coverage_table(relations: np.ndarray, covered: np.ndarray) -> "pd.DataFrame":
-    """Tabulate ``relation, triples, covered, coverage`` from each triple's relation and the covered triples' positions."""
+    """Tabulate ``relation, triples, covered, coverage`` from all relations and the covered positions."""
     import pandas as pd
 
     is_covered = np.zeros(len(relations), dtype=bool)
     is_covered[covered] = True
     groups = pd.DataFrame({"relation": relations, "covered": is_covered}).groupby("relation")["covered"]
     return groups.agg(triples="size", covered="sum", coverage="mean").reset_index()
-
-
-def _pair_keys(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return pack(np.minimum(one, other), np.maximum(one, other))
