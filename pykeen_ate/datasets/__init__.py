@@ -6,15 +6,22 @@ import pykeen.datasets  # noqa: F401
 from pykeen_ate.datasets.context import LabelledTriples, TextContext, get_context
 from pykeen_ate.datasets.dataset import TextDataset
 from pykeen_ate.datasets.loading import load_dataset
+from pykeen_ate.datasets.named import FB13Text, FB15k237Text, FB15kText, WN11Text, WN18RRText, WN18Text
 from pykeen_ate.datasets.readers import read_text_table, read_triples
 from pykeen_ate.datasets.unseen import UnseenSplit, split_unseen_entities
 from pykeen_ate.datasets.wordnet_sample import WordNetSample
 
 __all__ = [
+    "FB13Text",
+    "FB15k237Text",
+    "FB15kText",
     "LabelledTriples",
     "TextContext",
     "TextDataset",
     "UnseenSplit",
+    "WN11Text",
+    "WN18RRText",
+    "WN18Text",
     "WordNetSample",
     "get_context",
     "load_dataset",

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
@@ -58,6 +59,8 @@ class TextContext:
     labelled_validation: LabelledTriples | None = None
     #: Identifies the training triples that the validation triples were held out from.
     training_digest: str = ""
+    #: The documents or index that the user gave. Documents are indexed again for other entities.
+    corpus_source: Path | None = None
 
     def __repr__(self) -> str:
         return f"TextContext({len(self.entities)} entities, {len(self.relations)} relations)"
@@ -97,13 +100,17 @@ def get_context(
     if entities is not stored.entities or not same_entities:
         entities = entities.select(entity_labels)
 
-    index = stored.corpus
-    if corpus is not None or (index is not None and not same_entities):
+    index, source = stored.corpus, stored.corpus_source
+    if corpus is not None:
+        source = Path(corpus if isinstance(corpus, str | os.PathLike) else corpus.path).expanduser().resolve()
+    if source is not None and (corpus is not None or entities != stored.entities):
         from pykeen_ate.mentions import open_corpus
 
-        index = open_corpus(index if corpus is None else corpus, entities)
+        index = open_corpus(source, entities)
 
-    context = TextContext(entities, relations.select(relation_labels), index, training_digest=digest)
+    context = TextContext(
+        entities, relations.select(relation_labels), index, training_digest=digest, corpus_source=source
+    )
     if same_triples and same_entities and relation_labels == list(stored.relations.positions):
         return dataclasses.replace(
             context, validation=stored.validation, labelled_validation=stored.labelled_validation

@@ -178,7 +178,7 @@ class TextDataset(EagerDataset):
         create_inverse_triples: bool | None = None,
     ) -> "TextDataset":
         """Give a copy with the same ids and splits, but other text, corpus (``None`` for none) or inverse triples."""
-        context = TextContext(self.entities, self.relations, self.corpus if corpus is ... else None)
+        context = get_context(self.training) if corpus is ... else TextContext(self.entities, self.relations)
         return TextDataset(
             self._relabel(self.training, context, self.create_inverse_triples),
             self.testing,

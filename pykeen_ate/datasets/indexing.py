@@ -1,6 +1,8 @@
 """A graph of labels to PyKEEN factories that share their ids."""
 
+import collections
 import dataclasses
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -29,7 +31,7 @@ class IndexedGraph:
 
 
 def index_graph(graph: Graph, *, seed: int, notes: list[str]) -> IndexedGraph:
-    """Number entities and relations in the order of their labels, and make the splits that are missing."""
+    """Give ids to entities and relations in the order of their labels, and make the splits that are missing."""
     frames = graph.splits.values()
     linked = sorted({label for frame in frames for side in ("head", "tail") for label in frame[side].unique()})
     if graph.entities:
@@ -51,8 +53,8 @@ def index_graph(graph: Graph, *, seed: int, notes: list[str]) -> IndexedGraph:
 
     missing = [split for split in ("validation", "testing") if split not in facts]
     if missing:
-        ids = _number({*relation_to_id, *(label for pair in graph.inverses for label in pair)} - {*relation_to_id})
-        ids = relation_to_id | {label: len(relation_to_id) + id_ for label, id_ in ids.items()}
+        # A relation without triples still links two relations that are both its inverse.
+        ids = collections.defaultdict(itertools.count(len(relation_to_id)).__next__, relation_to_id)
         inverses = [(ids[first], ids[second]) for first, second in graph.inverses]
         parts = hold_out(facts["training"], [HELD_OUT_SHARE] * len(missing), inverses=inverses, seed=seed)
         facts |= dict(zip(["training", *missing], parts, strict=True))

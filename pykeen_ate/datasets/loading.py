@@ -8,10 +8,15 @@ import pykeen.datasets
 
 from pykeen_ate.datasets.context import CorpusSource
 from pykeen_ate.datasets.dataset import TextDataset
+from pykeen_ate.datasets.named import FB13Text, FB15k237Text, FB15kText, WN11Text, WN18RRText, WN18Text
 from pykeen_ate.datasets.readers import TextSource
+from pykeen_ate.datasets.wordnet_sample import WordNetSample
 from pykeen_ate.errors import InputError
 
 __all__ = ["load_dataset"]
+
+# Known by name also in a checkout that is not installed, where no entry point registers them.
+_OWN_DATASETS = (WordNetSample, WN11Text, FB13Text, WN18Text, WN18RRText, FB15kText, FB15k237Text)
 
 
 def load_dataset(
@@ -36,7 +41,7 @@ def load_dataset(
             seed=seed,
             language=language,
         )
-    classes = {cls.__name__.lower(): cls for cls in [*pykeen.datasets.dataset_resolver, *_own_datasets()]}
+    classes = {cls.__name__.lower(): cls for cls in [*pykeen.datasets.dataset_resolver, *_OWN_DATASETS]}
     key = data.lower().replace("-", "").replace("_", "")
     if key not in classes:
         near = [classes[name].__name__ for name in difflib.get_close_matches(key, classes)]
@@ -50,9 +55,3 @@ def load_dataset(
     return dataset.replace(
         entities=entities, corpus=... if corpus is None else corpus, create_inverse_triples=create_inverse_triples
     )
-
-
-def _own_datasets() -> list[type[TextDataset]]:
-    from pykeen_ate.datasets.wordnet_sample import WordNetSample
-
-    return [WordNetSample]

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from pykeen.triples import TriplesFactory
 
+from pykeen_ate.datasets.context import get_context
 from pykeen_ate.datasets.dataset import TextDataset
 from pykeen_ate.datasets.splitting import hold_out, unique_rows
 from pykeen_ate.errors import InputError
@@ -57,6 +58,9 @@ def split_unseen_entities(
     """
     if not (validation >= 0 and testing > 0 and validation + testing < 1):
         raise InputError(f"The shares must be positive and sum to less than 1, but {validation=} and {testing=}.")
+    source = get_context(dataset.training).corpus_source
+    if dataset.corpus is not None and dataset.corpus.path == source:
+        raise InputError(f"The index {source} knows the held-out entities. Give the documents as the corpus instead.")
     triples = unique_rows(torch.cat([factory.mapped_triples for factory in dataset.factory_dict.values()]).numpy())
     linked = np.unique(triples[:, ::2])
     counts = [max(1, round(share * len(linked))) if share else 0 for share in (validation, testing)]
@@ -85,7 +89,7 @@ def split_unseen_entities(
         inner_validation,
         entities=tables[_TRAINING],
         relations=dataset.relations,
-        corpus=dataset.corpus,
+        corpus=source,
         create_inverse_triples=dataset.create_inverse_triples,
         notes=[f"held out {counts[0]:,} validation and {counts[1]:,} test entities, with seed {seed}"],
         metadata=dataset.metadata,

@@ -4,14 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 
 from pykeen_ate.datasets.readers.rows import Row, Table
+from pykeen_ate.errors import InputError
 
 __all__ = ["find_columns", "rows_below", "skip_title"]
 
 
-def find_columns(header: Sequence[str], names: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    """Give the position of each field that the header names. Of a field's names, an earlier one wins."""
+def find_columns(header: Sequence[str], names: Mapping[str, str]) -> dict[str, int]:
+    """Give the position of each field that the header names. Of a field's spaced names, an earlier one wins."""
     keys = [re.sub(r"[\W_]+", "", cell).casefold() for cell in header]
-    found = {field: [keys.index(name) for name in known if name in keys] for field, known in names.items()}
+    found = {field: [keys.index(name) for name in known.split() if name in keys] for field, known in names.items()}
     return {field: positions[0] for field, positions in found.items() if positions}
 
 
@@ -30,7 +31,7 @@ def rows_below(
     folded = [cell.casefold() for cell in header]
     for position in columns.values():
         if folded.count(folded[position]) > 1:
-            raise table.error(Row(1, header), f"two columns are named {header[position]!r}. Rename or remove one.")
+            raise InputError(f"{table.name}: two columns are named {header[position]!r}. Rename or remove one.")
     if unused := [cell for position, cell in enumerate(header) if cell and position not in columns.values()]:
         notes.append(f"{table.name}: did not use the column(s) {', '.join(map(repr, unused))}")
     for row in rows:

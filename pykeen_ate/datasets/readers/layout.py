@@ -9,6 +9,10 @@ import pandas as pd
 
 from pykeen_ate.datasets.readers.files import split_name
 from pykeen_ate.datasets.readers.graph import Graph
+from pykeen_ate.datasets.readers.kgbert import KGBERT_FILES, has_kgbert_text, read_kgbert_text
+from pykeen_ate.datasets.readers.obo import read_obo
+from pykeen_ate.datasets.readers.rdf import read_rdf
+from pykeen_ate.datasets.readers.rdf_syntax import RDF_FORMATS
 from pykeen_ate.datasets.readers.rows import TABLE_FORMATS, TableSource
 from pykeen_ate.datasets.readers.text import TextSource, read_relation_table, read_text_table
 from pykeen_ate.datasets.readers.triples import read_triples
@@ -17,10 +21,14 @@ from pykeen_ate.text.table import TextTable
 
 __all__ = ["read_graph", "read_text"]
 
-_SPLIT_STEMS = {
+_ONTOLOGY_FORMATS = {".obo", *RDF_FORMATS}
+#: The names, without their endings, that a folder's files may have.
+_STEMS = {
     "training": {"train", "training", "triples", "edges"},
     "validation": {"valid", "validation", "val", "dev"},
     "testing": {"test", "testing"},
+    "entities": {"entities", "nodes"},
+    "relations": {"relations"},
 }
 
 
@@ -29,18 +37,22 @@ def read_graph(source: TableSource, *, language: str = "en", notes: list[str]) -
     if isinstance(source, pd.DataFrame):
         return Graph({"training": read_triples(source, notes=notes, whole_graph=True)})
     path = _existing(source)
-    if path.is_dir():
-        return _read_folder(path, notes)
-    return Graph({"training": read_triples(path, notes=notes, whole_graph=True)})
+    return _read_folder(path, language, notes) if path.is_dir() else _read_file(path, language, notes)
 
 
 def read_text(source: TextSource) -> tuple[TextTable, TextTable]:
-    """Read the text of entities and of relations from a folder, or that of entities from a table."""
-    if isinstance(source, pd.DataFrame | TextTable) or not (path := _existing(source)).is_dir():
+    """Read the text of entities and of relations from a folder or an ontology, or that of entities from a table."""
+    if isinstance(source, pd.DataFrame | TextTable):
         return read_text_table(source), TextTable()
-    graph = _read_folder_text(path, notes=[])
-    if not graph.entities:
-        raise InputError(f"{path} has no table of entities, such as entities.tsv.")
+    path = _existing(source)
+    if path.is_dir():
+        graph = _add_folder_text(Graph({}), path, notes=[])
+        if not graph.entities:
+            raise InputError(f"{path} has no table of entities, such as entities.tsv.")
+    elif split_name(path)[1] in _ONTOLOGY_FORMATS:
+        graph = _read_file(path, "en", notes=[])
+    else:
+        graph = Graph({}, read_text_table(path))
     return graph.entities, graph.relations
 
 
@@ -51,26 +63,67 @@ def _existing(source: str | os.PathLike[str]) -> Path:
     return path
 
 
-def _find(folder: Path, stems: Collection[str]) -> Path | None:
-    names = {path: split_name(path) for path in sorted(folder.iterdir()) if path.is_file()}
-    paths = [path for path, (stem, suffix) in names.items() if stem in stems and suffix in TABLE_FORMATS]
+def _read_file(path: Path, language: str, notes: list[str]) -> Graph:
+    suffix = split_name(path)[1]
+    if suffix == ".obo":
+        return read_obo(path, notes=notes)
+    if suffix in RDF_FORMATS:
+        return read_rdf(path, language=language, notes=notes)
+    if suffix in (".jsonld", ".ofn", ".omn", ".owx"):
+        raise InputError(f"{path} is in a syntax that is not read here. Save it as Turtle, RDF/XML or OBO.")
+    return Graph({"training": read_triples(path, notes=notes, whole_graph=True)})
+
+
+def _data_files(folder: Path) -> list[Path]:
+    paths = (path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith((".", "~")))
+    return [path for path in paths if split_name(path)[1] in TABLE_FORMATS | _ONTOLOGY_FORMATS]
+
+
+def _find(folder: Path, role: str, ignore: Collection[str] = ()) -> Path | None:
+    paths = [path for path in _data_files(folder) if split_name(path)[0] in _STEMS[role] and path.name not in ignore]
+    # A spreadsheet is often kept beside its export.
+    paths = [path for path in paths if split_name(path)[1] not in (".xlsx", ".xls", ".ods")] or paths
     if len(paths) > 1:
         raise InputError(f"{folder} has both {paths[0].name} and {paths[1].name}: keep only one of them there.")
     return paths[0] if paths else None
 
 
-def _read_folder(folder: Path, notes: list[str]) -> Graph:
-    paths = {split: path for split, stems in _SPLIT_STEMS.items() if (path := _find(folder, stems))}
-    if "training" not in paths:
-        raise InputError(f"{folder} has no table of triples named triples.* or train.*, such as triples.csv.")
-    splits = {split: read_triples(path, notes=notes, whole_graph=split == "training") for split, path in paths.items()}
-    return dataclasses.replace(_read_folder_text(folder, notes), splits=splits)
+def _read_folder(folder: Path, language: str, notes: list[str]) -> Graph:
+    files = _data_files(folder)
+    ontologies = [path for path in files if split_name(path)[1] in _ONTOLOGY_FORMATS]
+    training = _find(folder, "training") or (ontologies[0] if len(ontologies) == 1 else None)
+    if training is None:
+        raise InputError(
+            f"{folder} has no table named triples.* or train.* among {[path.name for path in files[:10]]}. "
+            "Rename the table of triples, or give its own path."
+        )
+    graph = _read_file(training, language, notes)
+    splits = dict(graph.splits)
+    for split in ("validation", "testing"):
+        if path := _find(folder, split):
+            is_ontology = path in ontologies
+            splits[split] = (
+                _read_file(path, language, notes).splits["training"] if is_ontology else read_triples(path, notes=notes)
+            )
+
+    known = {"readme", "license", "licence"}.union(*_STEMS.values())
+    unread = [p.name for p in files if p != training and p.name not in KGBERT_FILES and split_name(p)[0] not in known]
+    if unread:
+        notes.append(f"{folder}: did not read {', '.join(unread[:10])}{' and more' * (len(unread) > 10)}")
+    return _add_folder_text(dataclasses.replace(graph, splits=splits), folder, notes)
 
 
-def _read_folder_text(folder: Path, notes: list[str]) -> Graph:
-    entities, relations = _find(folder, {"entities", "nodes"}), _find(folder, {"relations"})
-    return Graph(
-        {},
-        read_text_table(entities or TextTable(), notes=notes),
-        *read_relation_table(relations or TextTable(), notes=notes),
-    )
+def _add_folder_text(graph: Graph, folder: Path, notes: list[str]) -> Graph:
+    ignore = KGBERT_FILES if has_kgbert_text(folder) else ()
+    if ignore:
+        entities, relations = read_kgbert_text(folder, notes=notes)
+        # FB15k-237 shares its text with the larger FB15k, so here the triples alone say which entities exist.
+        linked = {id_ for frame in graph.splits.values() for side in ("head", "tail") for id_ in frame[side].unique()}
+        entities = TextTable(record for record in entities if record.id in linked) or entities
+        graph = dataclasses.replace(graph, entities=entities, relations=relations)
+    if path := _find(folder, "entities", ignore):
+        graph = dataclasses.replace(graph, entities=read_text_table(path, notes=notes))
+    if path := _find(folder, "relations", ignore):
+        relations, inverses = read_relation_table(path, notes=notes)
+        graph = dataclasses.replace(graph, relations=relations, inverses=[*graph.inverses, *inverses])
+    return graph

@@ -14,30 +14,16 @@ __all__ = ["TextSource", "read_relation_table", "read_text_table"]
 
 TextSource: TypeAlias = TableSource | TextTable
 
+#: The headers that each field may have, without regard to case, spaces and punctuation.
 _NAMES = {
-    "id": [
-        "id",
-        "entityid",
-        "relationid",
-        "nodeid",
-        "termid",
-        "identifier",
-        "iri",
-        "uri",
-        "curie",
-        "entity",
-        "relation",
-        "node",
-        "key",
-        "code",
-    ],
-    "name": ["name", "entityname", "relationname", "label", "title", "preflabel", "preferredlabel", "term"],
-    "description": ["description", "definition", "gloss", "desc", "def", "abstract", "comment", "summary", "text"],
-    "aliases": ["aliases", "alias", "synonyms", "synonym", "altlabels", "altlabel"],
-    "short_description": ["shortdescription"],
-    "wikipedia_title": ["wikipediatitle"],
+    "id": "id entityid relationid nodeid termid identifier iri uri curie entity relation node key code",
+    "name": "name entityname relationname label title preflabel preferredlabel term",
+    "description": "description definition gloss desc def abstract comment summary text",
+    "aliases": "aliases alias synonyms synonym altlabels altlabel",
+    "short_description": "shortdescription",
+    "wikipedia_title": "wikipediatitle",
 }
-_RELATION_NAMES = _NAMES | {"inverse": ["inverse", "inverseof"]}
+_RELATION_NAMES = _NAMES | {"inverse": "inverse inverseof"}
 _MAX_TITLE_ROWS = 30
 _ADD_HEADER = "Start the table with a header that names its columns: id, and any of name, description and aliases."
 
@@ -67,7 +53,7 @@ def _to_record(fields: Mapping[str, str]) -> TextRecord:
     return TextRecord(**values)
 
 
-def _read_fields(source: TableSource, names: Mapping[str, Sequence[str]], notes: list[str]) -> list[dict[str, str]]:
+def _read_fields(source: TableSource, names: Mapping[str, str], notes: list[str]) -> list[dict[str, str]]:
     table = read_table(source)
     header, rows = _split_header(table, names, notes)
     if header is None:
@@ -94,26 +80,24 @@ def _read_fields(source: TableSource, names: Mapping[str, Sequence[str]], notes:
     return [fields for _, fields in seen.values()]
 
 
-def _split_header(
-    table: Table, names: Mapping[str, Sequence[str]], notes: list[str]
-) -> tuple[list[str] | None, list[Row]]:
+def _split_header(table: Table, names: Mapping[str, str], notes: list[str]) -> tuple[list[str] | None, list[Row]]:
     if table.header is not None:
         return table.header, table.rows
     top = table.rows[:_MAX_TITLE_ROWS]
     start = next((n for n, row in enumerate(top) if len(row.cells) > 1 and not row.cells[0].startswith("#")), 0)
     for position, row in enumerate(top):
-        # A row of data may repeat a word, as in "title, title, the name of a work". A header does not.
         columns = find_columns(row.cells, names)
         if len(columns) >= 2 and (position <= start or ("id" in columns and position <= start + 2)):
             return row.cells, skip_title(table, position, notes)[1:]
-    if top and len(set(cells := top[start].cells)) == len(cells) and find_columns(cells, names):
-        if cells[0].casefold() not in (cell.casefold() for cell in cells[1:]):
-            return cells, skip_title(table, start, notes)[1:]
+    # One known word makes a header too, unless it is an id repeated as its name, as in "title, Title, a heading".
+    first = [cell.casefold() for cell in top[start].cells] if top else []
+    if find_columns(first, names) and first[0] not in first[1:]:
+        return top[start].cells, skip_title(table, start, notes)[1:]
     titles = itertools.takewhile(lambda row: " " in row.cells[0], top[:start])
     return None, skip_title(table, len(list(titles)), notes)
 
 
-def _columns_by_name(table: Table, header: Sequence[str], names: Mapping[str, Sequence[str]]) -> dict[str, int]:
+def _columns_by_name(table: Table, header: Sequence[str], names: Mapping[str, str]) -> dict[str, int]:
     columns = find_columns(header, names)
     if "id" not in columns and columns.get("name") == 0:  # a graph whose ids are its names
         columns["id"] = 0

@@ -1,6 +1,7 @@
 """A table of triples, with or without a header and a column of labels."""
 
 import itertools
+import re
 from collections.abc import Sequence
 
 import pandas as pd
@@ -13,16 +14,17 @@ from pykeen_ate.errors import InputError
 __all__ = ["read_triples"]
 
 
-def _names(*words: str) -> list[str]:
-    return [word + ending for ending in ("id", "", "entity", "node", "label", "name") for word in words]
+def _with_endings(words: str) -> str:
+    return " ".join(word + ending for ending in ("id", "", "entity", "node", "label", "name") for word in words.split())
 
 
+#: The headers that each field may have, without regard to case, spaces and punctuation.
 _NAMES = {
-    "head": _names("head", "subject", "source", "from", "subj", "src", "start", "node1", "entity1", "h", "s"),
-    "relation": _names("relation", "predicate", "relationship", "property", "rel", "pred", "edge", "r", "p")
-    + ["relationtype", "relationshiptype", "edgetype", "type"],
-    "tail": _names("tail", "object", "target", "to", "obj", "dst", "end", "node2", "entity2", "t", "o"),
-    "label": ["label", "truth", "istrue"],
+    "head": _with_endings("head subject source from subj src start node1 entity1") + " h s",
+    "relation": _with_endings("relation predicate relationship property rel pred edge")
+    + " relationtype relationshiptype edgetype type r p",
+    "tail": _with_endings("tail object target to obj dst end node2 entity2") + " t o",
+    "label": "label truth istrue",
 }
 _LABELS = dict.fromkeys(["1", "+1", "1.0", "true", "yes"], "1")
 _LABELS |= dict.fromkeys(["-1", "−1", "-1.0", "0", "0.0", "false", "no"], "-1")
@@ -80,7 +82,13 @@ def _columns_by_name(table: Table, header: Sequence[str]) -> dict[str, int]:
         columns["relation"] = columns.pop("label")
     missing = [field for field in COLUMNS if field not in columns]
     spare = [position for position, cell in enumerate(header) if cell and position not in columns.values()]
-    if len(missing) != len(spare) and missing:
+    # A spare column stands in for a missing one, unless it holds numbers: a weight is no relation.
+    if missing == ["relation"] and spare and table.rows:
+        last = table.rows[-1].cells
+        spare = [
+            position for position in spare if not re.fullmatch(r"[-+\d.,eE]*", "".join(last[position : position + 1]))
+        ]
+    if missing and len(missing) != len(spare):
         raise InputError(
             f"{table.name} has no column for the {' or '.join(missing)} among {list(header)[:10]}. {_ADD_HEADER}"
         )
