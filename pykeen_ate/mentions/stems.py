@@ -1,6 +1,7 @@
 """Many texts as one array of stems."""
 
 import dataclasses
+import hashlib
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -10,7 +11,7 @@ import numpy as np
 from pykeen_ate.mentions.arrays import to_starts
 from pykeen_ate.text.tokens import stem, tokenize
 
-__all__ = ["StemmedTexts", "number_words", "translate_words"]
+__all__ = ["StemmedTexts", "hash_words", "number_words", "translate_words"]
 
 
 def number_words(words: Iterable[str]) -> tuple[list[str], np.ndarray]:
@@ -18,6 +19,12 @@ def number_words(words: Iterable[str]) -> tuple[list[str], np.ndarray]:
     positions: dict[str, int] = {}
     numbers = np.array([positions.setdefault(word, len(positions)) for word in words], dtype=np.int32)
     return list(positions), numbers
+
+
+def hash_words(words: Iterable[str]) -> np.ndarray:
+    """Give each word a 64-bit hash that is the same in every process."""
+    digests = b"".join(hashlib.blake2b(word.encode(), digest_size=8).digest() for word in words)
+    return np.frombuffer(digests, dtype="<u8")
 
 
 def translate_words(words: Sequence[str], positions: dict[str, int]) -> np.ndarray:

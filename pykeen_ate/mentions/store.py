@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from pykeen_ate.mentions.arrays import expand_ranges, first_of_groups, join, pack, pair_keys, to_starts
-from pykeen_ate.mentions.stems import number_words
+from pykeen_ate.mentions.stems import hash_words, number_words
 from pykeen_ate.mentions.tables import read_table, write_table
 from pykeen_ate.mentions.tagging import tag_sentences
 from pykeen_ate.text.tokens import token_offsets
@@ -113,6 +113,16 @@ class Mentions:
         keys = keys[first_of_groups(keys)]
         return keys >> 32, keys & 0xFFFFFFFF
 
+    @cached_property
+    def word_hashes(self) -> np.ndarray:
+        """A number for each of ``words`` that is the same in every vocabulary."""
+        return hash_words(self.words)
+
+    @cached_property
+    def word_is_number(self) -> np.ndarray:
+        """Whether each of ``words`` starts with a digit."""
+        return np.array([word[:1].isdigit() for word in self.words], dtype=bool)
+
     @property
     def num_pairs(self) -> int:
         """How many unordered pairs have a row."""
@@ -184,6 +194,12 @@ class Mentions:
             starts=to_starts(ends - starts),
             **columns,
         )
+
+    def without_unused_words(self) -> Self:
+        """Drop the words that no sentence has."""
+        is_used = np.bincount(self.tokens, minlength=len(self.words)) > 0
+        words = list(itertools.compress(self.words, is_used))
+        return dataclasses.replace(self, words=words, tokens=(np.cumsum(is_used) - 1)[self.tokens])
 
     @classmethod
     def concatenate(cls, parts: Sequence["Mentions"]) -> Self:
