@@ -1,6 +1,8 @@
 """Telling the film "Heat" from heat: in a corpus, short proper names count only as they are spelt."""
 
 import collections
+import functools
+import itertools
 
 import numpy as np
 
@@ -12,7 +14,13 @@ __all__ = ["CaseRule", "cased_tokens"]
 
 def cased_tokens(text: str) -> list[str]:
     """Give a text's tokens as they are written."""
-    return [text[start:end] for start, end in token_offsets(text)]
+    return list(itertools.chain.from_iterable(map(_chunk_tokens, text.split(" "))))
+
+
+# No token has a space in it, and nearly all that stands between two spaces has been seen before.
+@functools.lru_cache(maxsize=2**17)
+def _chunk_tokens(chunk: str) -> tuple[str, ...]:
+    return tuple(chunk[start:end] for start, end in token_offsets(chunk))
 
 
 class CaseRule:

@@ -1,5 +1,6 @@
 """Many texts as one array of stems."""
 
+import collections
 import dataclasses
 import hashlib
 import itertools
@@ -16,8 +17,8 @@ __all__ = ["StemmedTexts", "hash_words", "number_words", "translate_words"]
 
 def number_words(words: Iterable[str]) -> tuple[list[str], np.ndarray]:
     """Give the distinct words in order of first use, and each given word's position among them."""
-    positions: dict[str, int] = {}
-    numbers = np.array([positions.setdefault(word, len(positions)) for word in words], dtype=np.int32)
+    positions: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    numbers = np.fromiter(map(positions.__getitem__, words), dtype=np.int32)
     return list(positions), numbers
 
 

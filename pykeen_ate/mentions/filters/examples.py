@@ -83,11 +83,17 @@ class ExampleSampler:
         return positives[np.isin(pairs, chosen) & (rank_in_groups(pairs) < _MAX_ROWS_PER_PAIR)]
 
 
-def best_f1_threshold(scores: np.ndarray, is_positive: np.ndarray, weight: np.ndarray) -> float:
-    """Give the threshold of the best F1, halfway between the last score that it keeps and the next."""
+def best_f1_threshold(
+    scores: np.ndarray, is_positive: np.ndarray, weight: np.ndarray, *, max_ratio: float = np.inf
+) -> float:
+    """Give the threshold of the best F1, halfway between the last score that it keeps and the next.
+
+    :param max_ratio: Keep at most this many examples for each positive one that there is.
+    """
     order = np.argsort(-scores, kind="stable")
     scores, found, kept = scores[order], np.cumsum((weight * is_positive)[order]), np.cumsum(weight[order])
     ends = np.flatnonzero(np.append(first_of_groups(scores)[1:], True))
+    ends = ends[: max(1, (kept[ends] / max_ratio <= found[-1]).sum())]
     last = ends[np.argmax(found[ends] / (kept[ends] + found[-1]))]
     return float(scores[last : last + 2].mean())
 

@@ -18,6 +18,11 @@ __all__ = ["LearnedFilter"]
 _FOLDS = 3
 _MIN_FEATURE_COUNT = 3
 _MAX_FEATURES = 20_000
+# With a handful of examples, the best F1 can be that of keeping nearly everything for one lucky hit.
+_MAX_KEPT_PER_POSITIVE = 5
+# From this many corpus rows on, having next to no examples shows that the corpus does not speak of a relation.
+_TELLING_ROWS = 10_000
+_REJECTED = -100
 
 
 class LearnedFilter(RelationFilter):
@@ -29,11 +34,13 @@ class LearnedFilter(RelationFilter):
 
     :param recall: The share of a relation's mentioned training pairs that keep a sentence. By default the threshold
         gives the best F1 instead, which is strict where most mentioned pairs are unrelated.
-    :param min_pairs: With fewer mentioned training pairs, a relation keeps everything, at a margin of 0.
+    :param min_pairs: With fewer mentioned training pairs, a relation keeps everything, at a margin of 0. The one
+        exception is a corpus of 10,000 rows or more when no ``recall`` is given. It evidently does not speak of the
+        relation, and none of it is kept.
     :param regularization: The weight of the L2 penalty.
     """
 
-    def __init__(self, *, recall: float | None = None, min_pairs: int = 5, regularization: float = 2.0) -> None:
+    def __init__(self, *, recall: float | None = None, min_pairs: int = 5, regularization: float = 1.0) -> None:
         super().__init__()
         if recall is not None and not 0 < recall <= 1:
             raise InputError(f"recall is a share, above 0 and up to 1, not {recall}.")
@@ -54,6 +61,7 @@ class LearnedFilter(RelationFilter):
     ) -> dict[str, dict[str, np.ndarray]]:
         # Regression 2 * r reads the entity table for relation r, and regression 2 * r + 1 the corpus.
         is_corpus = mentions.kinds[mentions.sentence] == Kind.CORPUS
+        num_corpus_rows = is_corpus.sum()
         samplers = [ExampleSampler(mentions, np.flatnonzero(mask), rng) for mask in (~is_corpus, is_corpus)]
         biases = np.zeros(2 * len(relations), dtype=np.float32)
         features, weights = [np.empty(0, np.int32)] * len(biases), [np.empty(0, np.float32)] * len(biases)
@@ -61,6 +69,8 @@ class LearnedFilter(RelationFilter):
             examples = samplers[number % 2].sample(triples[triples[:, 1] == number // 2])
             if examples.num_positive_pairs >= self.min_pairs:
                 features[number], weights[number], biases[number] = self._regress(mentions, examples, rng)
+            elif number % 2 and self.recall is None and num_corpus_rows >= _TELLING_ROWS:
+                biases[number] = _REJECTED
         regressions = np.repeat(np.arange(len(biases), dtype=np.int32), list(map(len, features)))
         return {
             "biases": {"bias": biases},
@@ -96,7 +106,11 @@ class LearnedFilter(RelationFilter):
             weights += model.coef_[0] / _FOLDS
             bias += model.intercept_[0] / _FOLDS
         if self.recall is None:
-            return features[kept], weights, bias - best_f1_threshold(scores, labels, examples.weight)
+            return (
+                features[kept],
+                weights,
+                bias - best_f1_threshold(scores, labels, examples.weight, max_ratio=_MAX_KEPT_PER_POSITIVE),
+            )
         return features[kept], weights, bias - recall_threshold(scores, examples, self.recall)
 
     def _restore(self, tables: dict[str, dict[str, np.ndarray]]) -> None:
@@ -133,7 +147,7 @@ class LearnedFilter(RelationFilter):
         for group in np.unique(is_corpus).astype(int):
             positions, regressions = np.flatnonzero(is_corpus == group), np.arange(group, len(self._biases), 2)
             is_fitted = np.diff(self._weights.indptr)[regressions] > 0
-            margins[positions] = -np.inf if is_fitted.all() else 0
+            margins[positions] = self._biases[regressions[~is_fitted]].max(initial=-np.inf)
             if not is_fitted.any():
                 continue
             weights = self._weights[regressions[is_fitted]]
