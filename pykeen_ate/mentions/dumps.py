@@ -1,6 +1,5 @@
 """Streaming the pages of a MediaWiki XML dump, and finding the entity that a page title stands for."""
 
-import collections
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator
@@ -28,12 +27,13 @@ def normalize_title(title: str) -> str:
 
 def entity_titles(entities: TextTable) -> dict[str, list[int]]:
     """Give the entities of each title. One without a ``wikipedia_title`` goes by its name, if no other does."""
-    titles = collections.defaultdict(list)
-    names = collections.defaultdict(list)
+    titles: dict[str, list[int]] = {}
+    names: dict[str, list[int]] = {}
     for position, record in enumerate(entities):
-        (titles if record.wikipedia_title else names)[normalize_title(record.wikipedia_title or record.label)].append(
-            position
-        )
+        if record.wikipedia_title:
+            titles.setdefault(normalize_title(record.wikipedia_title), []).append(position)
+        else:
+            names.setdefault(normalize_title(record.label), []).append(position)
     return {name: bearers for name, bearers in names.items() if name and len(bearers) == 1} | titles
 
 

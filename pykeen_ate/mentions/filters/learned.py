@@ -16,6 +16,8 @@ from pykeen_ate.text.table import TextTable
 __all__ = ["LearnedFilter"]
 
 _FOLDS = 3
+# Going on until the solver converges takes ten times as long, and ranks held-out rows no better.
+_PASSES = 12
 _MIN_FEATURE_COUNT = 3
 _MAX_FEATURES = 20_000
 # With a handful of examples, the best F1 can be that of keeping nearly everything for one lucky hit.
@@ -40,7 +42,7 @@ class LearnedFilter(RelationFilter):
     :param regularization: The weight of the L2 penalty.
     """
 
-    def __init__(self, *, recall: float | None = None, min_pairs: int = 5, regularization: float = 1.0) -> None:
+    def __init__(self, *, recall: float | None = None, min_pairs: int = 5, regularization: float = 2.0) -> None:
         super().__init__()
         if recall is not None and not 0 < recall <= 1:
             raise InputError(f"recall is a share, above 0 and up to 1, not {recall}.")
@@ -98,7 +100,7 @@ class LearnedFilter(RelationFilter):
         scores, weights, bias = np.empty(len(labels)), np.zeros(len(kept)), 0.0
         for fold in range(_FOLDS):
             model = LogisticRegression(
-                C=1 / self.regularization, solver="liblinear", dual=True, tol=0.1, random_state=0
+                C=1 / self.regularization, solver="liblinear", dual=True, max_iter=_PASSES, random_state=0
             )
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model.fit(matrix[folds != fold], labels[folds != fold])
