@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import unicodedata
 
 import numpy as np
 
@@ -13,14 +14,14 @@ __all__ = ["CaseRule", "cased_tokens"]
 
 
 def cased_tokens(text: str) -> list[str]:
-    """Give a text's tokens as they are written."""
+    """Give a text's tokens with their capitals, and with accents in composed form."""
     return list(itertools.chain.from_iterable(map(_chunk_tokens, text.split(" "))))
 
 
 # No token has a space in it, and nearly all that stands between two spaces has been seen before.
 @functools.lru_cache(maxsize=2**17)
 def _chunk_tokens(chunk: str) -> tuple[str, ...]:
-    return tuple(chunk[start:end] for start, end in token_offsets(chunk))
+    return tuple(unicodedata.normalize("NFC", chunk[start:end]) for start, end in token_offsets(chunk))
 
 
 class CaseRule:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
@@ -22,7 +23,7 @@ _SECTION_LINK = re.compile(r"[^\[]*\[\[[^\]|]*#")
 def normalize_title(title: str) -> str:
     """Spell a link's target as MediaWiki spells the page: no section, no underscores, and a capital first letter."""
     title = " ".join(unquote(title).partition("#")[0].replace("_", " ").split()).lstrip(": ")
-    return title[:1].upper() + title[1:]
+    return unicodedata.normalize("NFC", title[:1].upper() + title[1:])
 
 
 def entity_titles(entities: TextTable) -> dict[str, list[int]]:

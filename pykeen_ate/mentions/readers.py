@@ -41,8 +41,8 @@ class Corpus:
         root = path if path.is_dir() else path.parent
         files = {file.relative_to(root).as_posix(): file for file in (path.rglob("*") if path.is_dir() else [path])}
         if path.is_dir():
-            files = {name: file for name, file in files.items() if file.is_file() and "/." not in f"/{name}"}
-        self.files = {name: file for name, file in sorted(files.items()) if _reader(file)}
+            files = {name: file for name, file in files.items() if not _is_walked(file) and "/." not in f"/{name}"}
+        self.files = {name: file for name, file in sorted(files.items()) if file.is_file() and _reader(file)}
         if not self.files:
             raise InputError(f"{path} has no corpus file. Give {_FORMATS}, as it is or as .gz, .bz2 or .xz.")
         if others := sorted(files.keys() - self.files.keys()):
@@ -63,6 +63,10 @@ class Corpus:
     def fingerprint(self) -> list[tuple[str, int, int]]:
         """Give each file's path, size and time of change."""
         return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in self.files.values()]
+
+
+def _is_walked(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _reader(path: Path) -> Callable[[Path, str], Iterator[Document]] | None:
@@ -183,13 +187,18 @@ def _to_document(record: Any, *, source: str, location: str) -> Document:
     return Document(text, source, title=title, about=about, spans=spans, sentence_ends=ends)
 
 
+def _is_whole(number: Any) -> bool:
+    return isinstance(number, int) or (isinstance(number, float) and number.is_integer())
+
+
 def _to_spans(items: Any, text: str, location: str) -> tuple[Span, ...]:
     spans = []
     for item in items if isinstance(items, list) else [None]:
         fields = _lowercase_keys(item) if isinstance(item, dict) else {}
         start, end, entity = fields.get("start"), fields.get("end"), fields.get("entity", fields.get("id"))
-        if not (isinstance(start, int) and isinstance(end, int) and isinstance(entity, str | int)):
+        if not (_is_whole(start) and _is_whole(end) and isinstance(entity, str | int)):
             raise InputError(f"""{location}: 'spans' must be a list like [{{"start": 0, "end": 5, "entity": "id"}}].""")
+        start, end = int(fields["start"]), int(fields["end"])
         if not 0 <= start < end <= len(text) or not text[start:end].replace("_", " ").strip():
             raise InputError(
                 f"{location}: the span {start}:{end} marks no word of this text of {len(text)} characters."

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import hashlib
 import itertools
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Self
 
@@ -50,5 +51,7 @@ class StemmedTexts:
     def from_tokens(cls, texts: Sequence[Sequence[str]]) -> Self:
         """Lowercase and stem texts that are tokens already."""
         surfaces, tokens = number_words(itertools.chain.from_iterable(texts))
-        words, surface_words = number_words(stem([surface.lower() for surface in surfaces]))
+        words, surface_words = number_words(
+            stem([unicodedata.normalize("NFC", surface.lower()) for surface in surfaces])
+        )
         return cls(words, surface_words[tokens], to_starts([len(text) for text in texts]))

@@ -45,6 +45,13 @@ def test_names(link, write_jsonl, sentence, found):
     assert [row[2:] for row in link(write_jsonl([sentence]))] == ([found] if found else [])
 
 
+def test_accents_match_in_either_unicode_form(link, write_jsonl):
+    entities = TextTable([TextRecord("z", "Z\u00fcrich"), TextRecord("g", "Gene\u0300ve")])
+    assert link(write_jsonl(["From Zu\u0308rich to Gen\u00e8ve."]), entities) == [
+        ("z", "Zu\u0308rich", "g", "Gen\u00e8ve")
+    ]
+
+
 def test_case_can_be_ignored(link, write_jsonl):
     assert link(write_jsonl(["Paris is up in the heat."]), match_case=False) == [("paris", "Paris", "heat", "heat")]
 

@@ -108,6 +108,13 @@ def test_a_relation_with_few_examples_keeps_everything(mentions):
     assert (all_margins(fit("learned", mentions), mentions)[:, :, 2] == 0).all()
 
 
+def test_a_large_corpus_that_does_not_speak_of_a_relation_is_dropped_for_it(mentions, monkeypatch):
+    monkeypatch.setattr("pykeen_ate.mentions.filters.learned._TELLING_ROWS", 100)
+    kept = all_margins(fit("learned", mentions), mentions)[:, 0, 2] >= 0
+    np.testing.assert_array_equal(kept, mentions.kinds[mentions.sentence] != Kind.CORPUS)
+    assert (all_margins(fit("learned", mentions, recall=0.9), mentions)[:, :, 2] == 0).all()
+
+
 def test_a_higher_recall_keeps_more(mentions):
     noisy = np.concatenate([TRIPLES, [[i, 0, i + 13] for i in range(10)]])
     low, high = (all_margins(fit("learned", mentions, noisy, recall=recall), mentions) >= 0 for recall in (0.5, 1))
