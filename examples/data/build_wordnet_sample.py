@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 import numpy as np
-from pykeen_ate.text.lexicon import open_wordnet
+from pykeen_ate.text.lexicon import _open_wordnet, _readable
 
 from pykeen_ate.datasets.splitting import hold_out, unique_rows
 
@@ -94,11 +94,12 @@ def write_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
 
 
 @click.command(help=__doc__)
-@click.argument("wordnet_folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("wordnet_folder", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.argument("out", type=click.Path(file_okay=False, path_type=Path))
 def main(wordnet_folder: Path, out: Path) -> None:
     """Write the entities, the relations and the three splits."""
-    synsets = choose_synsets(open_wordnet(wordnet_folder))
+    with _readable(wordnet_folder):
+        synsets = choose_synsets(_open_wordnet(wordnet_folder))
     ids = {synset: position for position, synset in enumerate(synsets)}
     relations = list(RELATIONS)
     triples = np.array([(ids[h], relations.index(r), ids[t]) for h in synsets for r, t in edges(h) if t in ids])

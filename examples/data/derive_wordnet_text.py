@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import click
-from pykeen_ate.text.lexicon import open_wordnet
+from pykeen_ate.text.lexicon import _open_wordnet, _readable
 from tqdm.auto import tqdm
 
 from pykeen_ate.datasets import TextDataset, load_dataset
@@ -94,11 +94,12 @@ def derive(dataset: TextDataset, wordnet: Any) -> list[TextRecord]:
 
 @click.command(help=__doc__)
 @click.argument("data")
-@click.argument("wordnet_folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("wordnet_folder", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 def main(data: str, wordnet_folder: Path, out: Path) -> None:
     """Write an entity table to pass as ``entities=``."""
-    records = derive(load_dataset(data), open_wordnet(wordnet_folder))
+    with _readable(wordnet_folder):
+        records = derive(load_dataset(data), _open_wordnet(wordnet_folder))
     rows = [("id", "name", "description", "aliases")]
     rows += [(record.id, record.name, record.description, "|".join(record.aliases)) for record in records]
     out.write_text("".join("\t".join(row) + "\n" for row in rows), encoding="utf-8", newline="\n")

@@ -42,7 +42,7 @@ def restore_labels(label_to_id: Mapping[Any, int] | None, count: int, known: Tex
             restored.append(f"<unknown {id_}>")
             lost += 1
         else:
-            restored.append(matches[0] if len(matches := spellings.get(label, ())) == 1 else str(label))
+            restored.append(spellings[label][0] if len(spellings[label]) == 1 else str(label))
     if lost:
         logger.warning(
             "PyKEEN's dataset cache lost %d label(s), such as NA or null, which therefore get no text. "

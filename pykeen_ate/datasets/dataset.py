@@ -15,8 +15,8 @@ from pykeen.triples import CoreTriplesFactory, TriplesFactory
 
 from pykeen_ate.datasets.context import CONTEXT_KEY, CorpusSource, LabelledTriples, TextContext, get_context
 from pykeen_ate.datasets.indexing import index_graph
-from pykeen_ate.datasets.readers import Graph, TableSource, TextSource, read_graph, read_text_table, read_triples
-from pykeen_ate.datasets.readers.text import read_relation_table
+from pykeen_ate.datasets.readers import Graph, TableSource, TextSource, read_graph, read_text, read_triples
+from pykeen_ate.datasets.readers.text import read_relation_table, read_text_table
 from pykeen_ate.datasets.summary import describe_dataset
 from pykeen_ate.errors import InputError
 
@@ -127,7 +127,7 @@ class TextDataset(EagerDataset):
         :raises InputError: if a file cannot be read beyond doubt
         """
         notes: list[str] = []
-        graph = _with_text(read_graph(data, language=language, notes=notes), entities, relations, notes)
+        graph = _with_text(read_graph(data, language=language, notes=notes), entities, relations, notes, language)
         name = None if isinstance(data, pd.DataFrame) else Path(data).resolve().name
         return _from_graph(graph, name, corpus, create_inverse_triples, seed, notes)
 
@@ -231,9 +231,12 @@ def _check_shared_ids(training: CoreTriplesFactory, other: CoreTriplesFactory | 
             )
 
 
-def _with_text(graph: Graph, entities: TextSource | None, relations: TextSource | None, notes: list[str]) -> Graph:
+def _with_text(
+    graph: Graph, entities: TextSource | None, relations: TextSource | None, notes: list[str], language: str = "en"
+) -> Graph:
     if entities is not None:
-        graph = dataclasses.replace(graph, entities=read_text_table(entities, notes=notes))
+        table, relation_table = read_text(entities, language=language, notes=notes)
+        graph = dataclasses.replace(graph, entities=table, relations=relation_table or graph.relations)
     if relations is not None:
         table, inverses = read_relation_table(relations, notes=notes)
         graph = dataclasses.replace(graph, relations=table, inverses=[*graph.inverses, *inverses])

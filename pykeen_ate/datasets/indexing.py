@@ -39,6 +39,9 @@ def index_graph(graph: Graph, *, seed: int, notes: list[str]) -> IndexedGraph:
     entity_to_id = _number({*linked, *graph.entities.positions})
     relation_to_id = _number({label for frame in frames for label in frame["relation"].unique()})
 
+    if graph.relations and relation_to_id.keys().isdisjoint(graph.relations.positions):
+        notes.append(f"the relations' text, with ids such as {graph.relations[0].id!r}, fits no relation of a triple")
+
     facts, labelled = {}, {}
     for split, frame in graph.splits.items():
         triples = _to_ids(frame, entity_to_id, relation_to_id)

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pykeen.datasets
+from pystow.utils import DownloadError
 
 from pykeen_ate.datasets.context import CorpusSource
 from pykeen_ate.datasets.dataset import TextDataset
@@ -50,7 +51,7 @@ def load_dataset(
     try:
         # Not through get_dataset, whose cache damages labels such as 00260881 and NA.
         dataset = TextDataset.from_dataset(classes[key]())
-    except OSError as error:
+    except (OSError, DownloadError) as error:
         raise InputError(f"Cannot load the dataset {data}: {' '.join(str(error).split())}") from error
     return dataset.replace(
         entities=entities, corpus=... if corpus is None else corpus, create_inverse_triples=create_inverse_triples

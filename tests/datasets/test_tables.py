@@ -45,6 +45,7 @@ FORMS = {
     "trailing.csv": CSV.replace("\n", ",,\n"),
     "title.csv": "My graph\nExported by Ann, on Monday, at noon\n\n" + CSV,
     "title.tsv": "My graph\n" + TSV,
+    "fenced.csv": f"```csv\n{CSV}```\n",
     "comments.tsv": "# made by hand\n" + TSV + "# the end\n",
     "joined.csv": CSV.replace("null", "head,relation,tail\nnull"),
     "order.csv": " Object,SUBJECT,Predicate,Weight\n" + "".join(f"{t},{h},{r},2\n" for h, r, t in ROWS),
@@ -77,8 +78,12 @@ def test_spaces_separate_where_nothing_else_does(write):
     assert read_triples(write("a.txt", "a  b c\nd e f \n")).to_numpy().tolist() == [list("abc"), list("def")]
 
 
+def test_ids_may_start_with_a_hash(write):
+    assert read_triples(write("a.tsv", "#1 Dads\tr\tb\n#\tr\tb\n"))["head"].tolist() == ["#1 Dads", "#"]
+
+
 def test_labels_are_normalised(write):
-    frame = read_triples(write("a.tsv", "a\tr\tb\t+1\na\tr\tc\t-1\na\tr\td\t0\na\tr\te\tTRUE\n"))
+    frame = read_triples(write("a.tsv", "a\tr\tb\t+1\na\tr\tc\t-1.0E+00\na\tr\td\t0\na\tr\te\tTRUE\n"))
     assert frame["label"].tolist() == ["1", "-1", "-1", "1"]
 
 
@@ -131,7 +136,7 @@ def test_what_is_not_read_is_noted(write):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.tsv", "id\tname\tdescription\taliases\n01\tdog\ta pet, loyal\thound | cur|\nNA\tnan\n"),
+        ("a.tsv", "id\tname\tdescription\taliases\n01\tdog\ta\xa0pet, loyal\thound | cur|\nNA\tnan\n"),
         ("a.csv", 'Terms\n\nSynonyms;Definition;Label;ID\nhound|cur;"a pet, loyal";dog;01\n;;nan;NA\n;;nan;NA\n'),
         (
             "a.jsonl",

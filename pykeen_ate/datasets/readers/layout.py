@@ -37,22 +37,27 @@ def read_graph(source: TableSource, *, language: str = "en", notes: list[str]) -
     if isinstance(source, pd.DataFrame):
         return Graph({"training": read_triples(source, notes=notes, whole_graph=True)})
     path = _existing(source)
-    return _read_folder(path, language, notes) if path.is_dir() else _read_file(path, language, notes)
+    if path.is_dir():
+        return _read_folder(path, language, notes)
+    return _read_file(path, language, notes)
 
 
-def read_text(source: TextSource) -> tuple[TextTable, TextTable]:
+def read_text(
+    source: TextSource, *, language: str = "en", notes: list[str] | None = None
+) -> tuple[TextTable, TextTable]:
     """Read the text of entities and of relations from a folder or an ontology, or that of entities from a table."""
+    notes = [] if notes is None else notes
     if isinstance(source, pd.DataFrame | TextTable):
-        return read_text_table(source), TextTable()
+        return read_text_table(source, notes=notes), TextTable()
     path = _existing(source)
     if path.is_dir():
-        graph = _add_folder_text(Graph({}), path, notes=[])
+        graph = _add_folder_text(Graph({}), path, notes)
         if not graph.entities:
             raise InputError(f"{path} has no table of entities, such as entities.tsv.")
     elif split_name(path)[1] in _ONTOLOGY_FORMATS:
-        graph = _read_file(path, "en", notes=[])
+        graph = _read_file(path, language, notes)
     else:
-        graph = Graph({}, read_text_table(path))
+        graph = Graph({}, read_text_table(path, notes=notes))
     return graph.entities, graph.relations
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 import pandas as pd
 
 from pykeen_ate.datasets.readers.graph import COLUMNS, Graph
+from pykeen_ate.datasets.readers.text import clean_text
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextRecord, TextTable
 
@@ -26,9 +27,9 @@ def shorten(iri: str) -> str:
 
 def make_record(id_: str, names: Iterable[str], descriptions: Iterable[str], aliases: Iterable[str]) -> TextRecord:
     """Take the first name and the first description. Further names become aliases."""
-    name, *other_names = [*filter(None, map(str.strip, names))] or [""]
-    description = next(filter(None, map(str.strip, descriptions)), "")
-    others = dict.fromkeys(map(str.strip, [*other_names, *aliases]))
+    name, *other_names = [*filter(None, map(clean_text, names))] or [""]
+    description = next(filter(None, map(clean_text, descriptions)), "")
+    others = dict.fromkeys(map(clean_text, [*other_names, *aliases]))
     return TextRecord(id_, name, description, tuple(alias for alias in others if alias not in ("", name)))
 
 

@@ -30,7 +30,7 @@ TABLE_FORMATS = {"", ".tsv", ".tab", ".csv", ".txt", *_JSON_FORMATS, *_PARQUET_F
 
 _SEPARATORS = "\t,;|"
 _SAMPLE_ROWS = 200
-_EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\n', flags=re.IGNORECASE)
+_EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([\t,;|])"?\n', flags=re.IGNORECASE)
 _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)"(?![^\t\n])')
 
 
@@ -39,6 +39,10 @@ class Row(NamedTuple):
 
     line: int
     cells: list[str]
+
+    def cell(self, position: int) -> str:
+        """Give a cell, which is empty if the row ends before it."""
+        return self.cells[position] if position < len(self.cells) else ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,7 +82,8 @@ def _tidy(rows: Iterable[tuple[int, Iterable[str]]]) -> list[Row]:
         cells = [cell.strip() for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
+        # A table pasted from Markdown keeps its fences.
+        if cells and not (len(cells) == 1 and cells[0].startswith("```")):
             kept.append(Row(line, cells))
     return kept
 
@@ -99,7 +104,7 @@ def _delimited_rows(text: str, name: str, suffix: str, spaces_separate: bool) ->
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f'{name}, line {line}: a quoted cell is not closed properly ({error}). Write a quote inside one as "".'
+            f'{name}, line {line}: a quoted cell is too long or not closed ({error}). Write a quote inside one as "".'
         ) from error
 
 
@@ -109,9 +114,9 @@ def _find_separator(text: str, suffix: str) -> str | None:
     sample = list(lines)
     evenness = {}
     for separator in _SEPARATORS:
-        quoting: Any = csv.QUOTE_NONE if separator == "\t" and not _is_quoted_tsv("".join(sample)) else 0
-        rows = csv.reader(sample, delimiter=separator, skipinitialspace=True, quoting=quoting)
-        widths = [len(cells) for cells in rows if not cells[0].startswith("#")]
+        quote = None if separator == "\t" and not _is_quoted_tsv("".join(sample)) else '"'
+        rows = csv.reader(sample, delimiter=separator, skipinitialspace=True, quotechar=quote)
+        widths = [len(cells) for cells in rows if len(cells) > 1 or not cells[0].startswith("#")]
         counts = collections.Counter(width for width in widths if width > 1)
         if not counts:
             continue

@@ -1,6 +1,5 @@
 """A table of names and descriptions, for entities or relations."""
 
-import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -10,7 +9,7 @@ from pykeen_ate.datasets.readers.rows import Row, Table, TableSource, read_table
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextRecord, TextTable
 
-__all__ = ["TextSource", "read_relation_table", "read_text_table"]
+__all__ = ["TextSource", "clean_text", "read_relation_table", "read_text_table"]
 
 TextSource: TypeAlias = TableSource | TextTable
 
@@ -47,10 +46,15 @@ def read_relation_table(source: TextSource, *, notes: list[str]) -> tuple[TextTa
     return TextTable(map(_to_record, rows)), [(row["id"], row["inverse"]) for row in rows if row.get("inverse")]
 
 
+def clean_text(text: str) -> str:
+    """Strip a text, and make its no-break spaces ordinary ones, so that a name can be found by typing it."""
+    return text.replace("\xa0", " ").strip()
+
+
 def _to_record(fields: Mapping[str, str]) -> TextRecord:
-    values: dict[str, Any] = {field.name: fields.get(field.name, "") for field in dataclasses.fields(TextRecord)}
-    values["aliases"] = tuple(dict.fromkeys(filter(None, map(str.strip, values["aliases"].split("|")))))
-    return TextRecord(**values)
+    text: dict[str, Any] = {field: clean_text(fields.get(field, "")) for field in _NAMES if field != "id"}
+    text["aliases"] = tuple(dict.fromkeys(filter(None, map(str.strip, text["aliases"].split("|")))))
+    return TextRecord(fields["id"], **text)
 
 
 def _read_fields(source: TableSource, names: Mapping[str, str], notes: list[str]) -> list[dict[str, str]]:
@@ -64,11 +68,13 @@ def _read_fields(source: TableSource, names: Mapping[str, str], notes: list[str]
         columns = _columns_by_name(table, header, names)
         rows = rows_below(table, header, columns, rows, notes)
 
+    rows = [row for row in rows if len(row.cells) > 1 or not row.cells[0].startswith("# ")]
+    if header and len(header) > 1 and (bare := [row for row in rows if len(row.cells) == 1]):
+        notes.append(f"{table.name}: {len(bare):,} row(s) hold only an id, such as {bare[-1].cells[0]!r:.60}")
+
     seen: dict[str, tuple[int, dict[str, str]]] = {}
     for row in rows:
-        if len(row.cells) == 1 and row.cells[0].startswith("# "):
-            continue
-        fields = {field: row.cells[column] if column < len(row.cells) else "" for field, column in columns.items()}
+        fields = {field: row.cell(column) for field, column in columns.items()}
         id_ = fields["id"]
         if not id_ or "\n" in id_ or "\t" in id_:
             raise table.error(row, f"the id is {id_!r:.60}, but an id cannot be empty or hold a tab or a line break.")

@@ -26,8 +26,8 @@ _NAMES = {
     "tail": _with_endings("tail object target to obj dst end node2 entity2") + " t o",
     "label": "label truth istrue",
 }
-_LABELS = dict.fromkeys(["1", "+1", "1.0", "true", "yes"], "1")
-_LABELS |= dict.fromkeys(["-1", "−1", "-1.0", "0", "0.0", "false", "no"], "-1")
+_LABELS = {"true": "1", "yes": "1", 1: "1", "false": "-1", "no": "-1", 0: "-1", -1: "-1"}
+_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
 _MAX_TITLE_ROWS = 30
 _ADD_HEADER = "Start the table with a header that names the columns head, relation and tail."
 
@@ -46,18 +46,18 @@ def read_triples(source: TableSource, *, notes: list[str] | None = None, whole_g
     if comments := sum(map(_is_comment, rows)):
         notes.append(f"{table.name}: skipped {comments} comment line(s)")
         rows = list(itertools.filterfalse(_is_comment, rows))
+    if not rows:
+        raise InputError(f"{table.name} is empty: it has no triples.")
     if header is None:
         columns = _columns_by_position(table, rows, whole_graph)
     else:
-        columns = _columns_by_name(table, header)
+        columns = _columns_by_name(table, header, rows)
         rows = rows_below(table, header, columns, rows, notes)
-    if not rows:
-        raise InputError(f"{table.name} is empty: it has no triples.")
     return pd.DataFrame({field: _column(table, rows, field, columns[field]) for field in columns}, dtype=str)
 
 
 def _is_comment(row: Row) -> bool:
-    return row.cells[0].startswith("#") and (len(row.cells) < 3 or row.cells[0] == "#" or " " in row.cells[0])
+    return row.cells[0].startswith("#" if len(row.cells) < 3 else "# ")
 
 
 def _split_header(table: Table, notes: list[str]) -> tuple[list[str] | None, list[Row]]:
@@ -76,18 +76,15 @@ def _split_header(table: Table, notes: list[str]) -> tuple[list[str] | None, lis
     return None, skip_title(table, len(list(titles)), notes)
 
 
-def _columns_by_name(table: Table, header: Sequence[str]) -> dict[str, int]:
+def _columns_by_name(table: Table, header: Sequence[str], rows: Sequence[Row]) -> dict[str, int]:
     columns = find_columns(header, _NAMES)
     if "relation" not in columns and "label" in columns:  # an edge list: source, label, target
         columns["relation"] = columns.pop("label")
     missing = [field for field in COLUMNS if field not in columns]
     spare = [position for position, cell in enumerate(header) if cell and position not in columns.values()]
-    # A spare column stands in for a missing one, unless it holds numbers: a weight is no relation.
-    if missing == ["relation"] and spare and table.rows:
-        last = table.rows[-1].cells
-        spare = [
-            position for position in spare if not re.fullmatch(r"[-+\d.,eE]*", "".join(last[position : position + 1]))
-        ]
+    # A spare column stands in for a missing one, but numbers are weights, not relations.
+    if missing == ["relation"]:
+        spare = [n for n in spare if not all(_NUMBER.fullmatch(row.cell(n)) for row in rows)]
     if missing and len(missing) != len(spare):
         raise InputError(
             f"{table.name} has no column for the {' or '.join(missing)} among {list(header)[:10]}. {_ADD_HEADER}"
@@ -97,12 +94,12 @@ def _columns_by_name(table: Table, header: Sequence[str]) -> dict[str, int]:
 
 
 def _columns_by_position(table: Table, rows: Sequence[Row], whole_graph: bool) -> dict[str, int]:
-    width = len(rows[0].cells) if rows else 3
+    width = len(rows[0].cells)
     for row in rows:
         if len(row.cells) != width or width not in (3, 4):
             expected = f"{width} like the first row" if width in (3, 4) else "head, relation, tail and perhaps a label"
             raise table.error(row, f"found {len(row.cells)} cell(s), {row.cells[:5]!s:.100}, but expected {expected}.")
-    if whole_graph and rows and _looks_like_header(rows):
+    if whole_graph and _looks_like_header(rows):
         raise table.error(rows[0], f"cannot tell whether {rows[0].cells} is a header or a triple. {_ADD_HEADER}")
     return dict(zip(_NAMES, range(width), strict=False))
 
@@ -117,13 +114,19 @@ def _looks_like_header(rows: Sequence[Row]) -> bool:
 
 
 def _column(table: Table, rows: Sequence[Row], field: str, position: int) -> list[str]:
-    values = [row.cells[position] if position < len(row.cells) else "" for row in rows]
+    values = [row.cell(position) for row in rows]
     wrong = {value for value in set(values) if not value or "\n" in value or "\t" in value}
     problem = "the {field} is {value!r:.60}, but an id cannot be empty or hold a tab or a line break."
     if field == "label":
-        wrong = {value for value in set(values) if value.lower() not in _LABELS}
+        labels = {value: _to_label(value) for value in set(values)}
+        wrong = {value for value, label in labels.items() if not label}
         problem = "the label is {value!r:.60}, not 1 or -1. If the column holds no labels, name it in a header."
     if wrong:
         row, value = next((row, value) for row, value in zip(rows, values, strict=True) if value in wrong)
         raise table.error(row, problem.format(field=field, value=value))
-    return [_LABELS[value.lower()] for value in values] if field == "label" else values
+    return [labels[value] for value in values] if field == "label" else values
+
+
+def _to_label(cell: str) -> str:
+    cell = cell.lower().replace("−", "-")
+    return _LABELS.get(float(cell) if _NUMBER.fullmatch(cell) else cell, "")
