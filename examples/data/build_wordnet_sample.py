@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 import numpy as np
-from pykeen_ate.text.lexicon import _open_wordnet, _readable
 
 from pykeen_ate.datasets.splitting import hold_out, unique_rows
+from pykeen_ate.text.lexicon import _open_wordnet, _readable
 
 SIZE = 3600
 HELD_OUT = 400

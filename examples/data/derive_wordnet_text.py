@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import click
-from pykeen_ate.text.lexicon import _open_wordnet, _readable
 from tqdm.auto import tqdm
 
 from pykeen_ate.datasets import TextDataset, load_dataset
+from pykeen_ate.text.lexicon import _open_wordnet, _readable
 from pykeen_ate.text.table import TextRecord
 
 #: NLTK's methods for the links between synsets that WN11's relations stand for, in both directions.
