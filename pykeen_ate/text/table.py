@@ -35,6 +35,11 @@ class TextRecord:
         """The label, then each other alias once."""
         return tuple(name for name in dict.fromkeys((self.label, *self.aliases)) if name)
 
+    @property
+    def passage(self) -> str:
+        """The label and the descriptions as one text."""
+        return ", ".join(part for part in (self.label, self.short_description, self.description) if part)
+
 
 class TextTable(Sequence[TextRecord]):
     """An immutable list of records. Once aligned with a graph, a record's position is its PyKEEN id."""

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import regex
 import Stemmer
 
-__all__ = ["label_to_name", "stem", "token_offsets", "tokenize"]
+__all__ = ["label_to_name", "split_camel_case", "stem", "token_offsets", "tokenize"]
 
 # A run of letters and digits, or one other visible character. Scripts without spaces go by character.
 _TOKEN = regex.compile(r"[[\p{L}\p{N}\p{M}]--[\p{Han}\p{Hiragana}]]+|[^\s_]", flags=regex.VERSION1)
@@ -37,8 +37,13 @@ def stem(tokens: Sequence[str]) -> list[str]:
     return _stemmer().stemWords(tokens)
 
 
+def split_camel_case(text: str) -> str:
+    """Put spaces into ``CentralIndianForests``."""
+    return _CAMEL_BOUNDARY.sub(" ", text)
+
+
 def label_to_name(label: str) -> str:
     """Read an id as words: ``dbr:CentralIndianForests``, ``has_part``, or an IRI's last segment."""
     if match := _IRI.fullmatch(label) or _PREFIXED_NAME.fullmatch(label):
         label = unquote(match[1])
-    return " ".join(regex.sub(r"[_/]+", " ", _CAMEL_BOUNDARY.sub(" ", label)).split())
+    return " ".join(regex.sub(r"[_/]+", " ", split_camel_case(label)).split())

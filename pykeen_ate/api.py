@@ -1,0 +1,58 @@
+"""The front door: train with a tuned preset, save, and load."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pykeen.datasets import Dataset
+from pykeen.pipeline import PipelineResult, pipeline
+
+from pykeen_ate.datasets import TextDataset, load_dataset
+from pykeen_ate.models import get_preset
+
+__all__ = ["train"]
+
+_STAGED = ("ATE", "AATE", "TextFusion")
+
+
+def train(
+    dataset: Dataset | str | os.PathLike[str],
+    model: str = "TextFusion",
+    *,
+    base: str | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    paper: bool = False,
+    resume_directory: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> PipelineResult:
+    """Run :func:`pykeen.pipeline.pipeline` with a model's tuned preset.
+
+    :param dataset: a dataset, a registered dataset's name, or the path of a graph
+    :param model: ``TextFusion``, ``AATE``, ``ATE``, ``NLTransE``, or one of the ``Fast`` models
+    :param base: for ATE and AATE: ``TransE`` (the default), ``TransH``, ``TransR`` or ``ComplEx``
+    :param epochs: an upper bound on the epochs of each stage
+    :param paper: for ATE and AATE, use the paper's full settings
+    :param resume_directory: where each stage keeps its state. The same call then goes on where it was interrupted,
+        and calls that have a stage in common share it.
+    :param options: any of the pipeline's keywords. One such as ``model_kwargs`` adds to the preset's, unless you also
+        name another component for it.
+    :returns: the pipeline's result, with the dataset as its ``dataset``
+    """
+    text = TextDataset.from_dataset(dataset) if isinstance(dataset, Dataset) else load_dataset(dataset)
+    config = get_preset(model, text.training, base=base, epochs=epochs, paper=paper)
+    settings = config["pipeline"]
+    for key in options:
+        settings.pop(f"{key}_kwargs", None)
+    for key, value in options.items():
+        settings[key] = {**settings.get(key, {}), **value} if isinstance(value, Mapping) else value
+    text = text.replace(**settings.pop("dataset_kwargs"))
+    if text.validation is None and "stopper" not in options:
+        settings.update(stopper=None, stopper_kwargs=None)
+    if resume_directory is not None:
+        settings.setdefault("training_loop_kwargs", {})["resume_directory"] = str(resume_directory)
+        if settings["model"] in _STAGED:
+            settings["model_kwargs"]["resume_directory"] = str(resume_directory)
+    result = pipeline(dataset=text, **{"metadata": config["metadata"], "random_seed": seed, **settings})
+    result.dataset = text  # type: ignore[attr-defined]
+    return result

@@ -1,0 +1,349 @@
+"""ATE and AATE: accurate text-enhanced representations (An et al. 2018)."""
+
+import copy
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from pykeen.models import ComplEx, ERModel, Model, TransE, TransH, TransR
+from pykeen.regularizers import Regularizer
+from pykeen.triples import CoreTriplesFactory
+from pykeen.typing import LABEL_TAIL, Target
+from torch import Tensor
+
+from pykeen_ate.datasets import get_context
+from pykeen_ate.errors import InputError
+from pykeen_ate.models.ate_alpha import choose_alpha
+from pykeen_ate.models.ate_objective import ATEObjective
+from pykeen_ate.models.fast import FastModel
+from pykeen_ate.models.presets import base_preset
+from pykeen_ate.models.protocols import Attention, Reasons
+from pykeen_ate.models.scoring import make_triples
+from pykeen_ate.models.staged import Splits, StagedModel, build_stage, train_stage
+from pykeen_ate.nn import AATEInteraction, ATEInteraction, IdRepresentation
+from pykeen_ate.nn.attention import TextVectors, mix
+from pykeen_ate.nn.encoders import TransformerTokenEncoder
+from pykeen_ate.nn.triple_mentions import TripleMentions
+from pykeen_ate.text.resolve import SKIPGRAM
+from pykeen_ate.text.vocabulary import PADDING, Vocabulary
+from pykeen_ate.training.batches import SharedBatch
+
+__all__ = ["AATE", "ATE"]
+
+
+class ATE(StagedModel, ERModel):
+    """A base model whose vectors are mixed with text wherever a sentence mentions the triple's two entities.
+
+    The base is pretrained first, and the caller's training loop then fine-tunes it along with the text encoders. See
+    :class:`~pykeen_ate.nn.ATEInteraction` for the score. For the best accuracy, or for entities added after
+    training, use :class:`TextFusion`.
+
+    ---
+    citation:
+        author: An
+        year: 2018
+        link: https://aclanthology.org/N18-1068/
+    """
+
+    hpo_default: ClassVar[Mapping[str, Any]] = {
+        "embedding_dim": {"type": int, "low": 32, "high": 256, "q": 32},
+        "training_alpha": {"type": float, "low": 0.3, "high": 0.8},
+    }
+    interaction_class: ClassVar[type[ATEInteraction]] = ATEInteraction
+    interaction: ATEInteraction
+
+    # `pykeen train` makes its options from these annotations, and accepts only plain ones.
+    def __init__(  # type: ignore[no-untyped-def]
+        self,
+        *,
+        triples_factory: CoreTriplesFactory,
+        base: str = "TransE",
+        base_kwargs: Mapping[str, Any] | None = None,
+        base_epochs: int | None = None,
+        embedding_dim: int | None = None,
+        text: str | None = None,
+        corpus: str | None = None,
+        encoder: str = "BiLSTM",
+        encoder_kwargs: Mapping[str, Any] | None = None,
+        word_vectors: str = SKIPGRAM,
+        relation_filter: str = "learned",
+        relation_filter_kwargs: Mapping[str, Any] | None = None,
+        max_mentions: int = 1,
+        mention_tokens: int = 20,
+        description_tokens: int = 24,
+        negatives: str = "mentioned",
+        training_alpha: float = 0.5,
+        alpha: float | None = None,
+        regularizer: Regularizer | None = None,
+        resume_directory: str | None = None,
+        resources: Path | None = None,
+        **kwargs,
+    ) -> None:
+        """Initialize the model.
+
+        :param base: ``"TransE"``, ``"TransH"``, ``"TransR"`` or ``"ComplEx"``, to be pretrained with its preset; or a
+            trained model of one of these classes, which is copied
+        :param base_kwargs: the base's own options, over those of its preset
+        :param base_epochs: the most epochs of pretraining; by default as the preset says
+        :param embedding_dim: the base's width; by default as the preset says
+        :param text: a folder with ``entities.tsv``, or that table, in place of the dataset's own text
+        :param corpus: documents or a mention index, read along with the descriptions
+        :param encoder: ``"BiLSTM"``, or the name or folder of a Hugging Face encoder
+        :param word_vectors: for the BiLSTM: ``"skipgram"``, or a word2vec, GloVe or fastText file
+        :param relation_filter: which sentences count as mentions of a relation; see :mod:`pykeen_ate.mentions`
+        :param max_mentions: how many of a triple's best mentions are read and averaged
+        :param mention_tokens: how much of a mention is read
+        :param description_tokens: how much of "name, description" is read
+        :param negatives: under the ``SharedNegatives`` loop: ``"paper"`` for section 3.4 as printed, or
+            ``"mentioned"`` to learn from mentioned but false triples too
+        :param training_alpha: the weight of the structure during training
+        :param alpha: that weight in evaluation; by default the best on the validation triples
+        :param regularizer: the base's regularizer
+        :param resume_directory: where pretraining keeps its state, so that it can be resumed or shared
+        :param resources: the folder that :meth:`save_resources` wrote
+        """
+        if negatives not in ("mentioned", "paper"):
+            raise InputError(f"negatives must be 'mentioned' or 'paper', not {negatives!r}.")
+        if alpha is not None and not 0 <= alpha <= 1:
+            raise InputError(f"alpha must lie between 0 and 1, but is {alpha}.")
+        context = get_context(triples_factory, text=text, corpus=corpus)
+        splits, inverse = Splits.make(triples_factory, context), triples_factory.create_inverse_triples
+        seed = kwargs.get("random_seed")
+
+        given = base if isinstance(base, Model) else None
+        base_kwargs = {**({"embedding_dim": embedding_dim} if embedding_dim else {}), **(base_kwargs or {})}
+        if given is not None:
+            base, base_kwargs = _describe_base(given, triples_factory)
+        config = base_preset(base, splits.factory(splits.training), epochs=base_epochs)
+        config["model_kwargs"].update(base_kwargs)
+        base_kwargs = dict(config["model_kwargs"])
+        if regularizer is not None:
+            config["model_kwargs"].update(regularizer=regularizer, regularizer_kwargs=None)
+        structure: FastModel = build_stage(config, splits.factory(splits.training, inverse_triples=inverse), seed)
+
+        if resources is None:
+            mentions = TripleMentions.gather(
+                context,
+                splits.training,
+                inverse_triples=inverse,
+                word_vectors=word_vectors,
+                relation_filter=relation_filter,
+                relation_filter_kwargs=relation_filter_kwargs,
+            )
+        else:
+            mentions = TripleMentions.load(Path(resources), inverse_triples=inverse)
+        if str(encoder).lower() == "bilstm":
+            encoder_kwargs = {"word_vectors": word_vectors, **(encoder_kwargs or {})}
+        relations = structure.relation_representations
+        interaction = self.interaction_class(
+            triples_factory=triples_factory,
+            text=context.entities,
+            base=structure.interaction,
+            descriptions_kwargs={
+                "shape": structure.entity_representations[0].shape,
+                "encoder": encoder,
+                "encoder_kwargs": encoder_kwargs,
+                "max_tokens": description_tokens,
+                "vocabulary": None if resources is None else Vocabulary.load(Path(resources)),
+            },
+            mentions=mentions,
+            relation_dim=relations[structure.interaction.relation_vector_index].shape[0],
+            alpha=training_alpha,
+            max_mentions=max_mentions,
+            max_tokens=mention_tokens,
+        )
+        super().__init__(
+            triples_factory=triples_factory,
+            interaction=interaction,
+            entity_representations=[*structure.entity_representations, IdRepresentation],
+            relation_representations=[*relations, IdRepresentation],
+            skip_checks=True,
+            **kwargs,
+        )
+        self._set_up_stages(splits, resume_directory)
+        # The base shares its modules with this model. As a submodule it would double them in the state dict.
+        self._base, self._base_config = [structure], config
+        structure.weight_regularizers = self.weight_regularizers  # pretraining used them; fine-tuning is too slight
+        if given is not None:
+            self._pretrained_state = _embeddings(copy.deepcopy(given).cpu())
+            for ours, theirs in zip(_tables(structure), _tables(given), strict=True):
+                ours.constrainer = theirs.constrainer
+        self.context, self.fixed_alpha, self.training_alpha, self.negatives = context, alpha, training_alpha, negatives
+
+        token_encoder = interaction.descriptions.encoder
+        self.settings = {
+            "base": base,
+            "base_kwargs": base_kwargs,
+            "encoder": "Transformer" if isinstance(token_encoder, TransformerTokenEncoder) else "BiLSTM",
+            "encoder_kwargs": token_encoder.settings,
+            "max_mentions": max_mentions,
+            "mention_tokens": mention_tokens,
+            "description_tokens": description_tokens,
+            "negatives": negatives,
+            "training_alpha": training_alpha,
+            "alpha": alpha,
+        }
+        inputs = [context.entities.digest, mentions.mentions.digest, relation_filter, relation_filter_kwargs]
+        digest = hashlib.sha256(repr([*inputs, config["training_kwargs"]]).encode())
+        for weight in (self._pretrained_state or {}).values():
+            digest.update(weight.numpy().tobytes())
+        self._digest = digest.hexdigest()[:16]
+
+    def extra_repr(self) -> str:
+        """Show all that decides the outcome, since PyKEEN matches a checkpoint on this text."""
+        return f"settings={self.settings}, inputs={self._digest}"
+
+    @property
+    def base(self) -> FastModel:
+        """The structural model, with the weights as they are now: this model at α = 1."""
+        return self._base[0].train(self.training)
+
+    @property
+    def mentions(self) -> TripleMentions:
+        """The sentences that the model reads."""
+        return self.interaction.mentions
+
+    @property
+    def alpha(self) -> float:
+        """The weight of the structure that scores are computed with now."""
+        return self.training_alpha if self.training else float(self.interaction.alpha)
+
+    def save_resources(self, folder: Path) -> None:
+        """Write the mentions, their filter and the vocabulary into an existing folder."""
+        self.mentions.save(folder)
+        self.interaction.descriptions.vocabulary.save(folder)
+
+    def _pretrain(self) -> dict[str, Tensor]:
+        factory = self.splits.factory(self.splits.training, inverse_triples=self.use_inverse_triples)
+        base = build_stage(copy.deepcopy(self._base_config), factory, self._random_seed).to(self.device)
+        if self._base_config["training_kwargs"]["num_epochs"]:
+            train_stage(base, self._base_config, self.splits, title="Base", resume_directory=self.resume_directory)
+        return _embeddings(base)
+
+    def _calibrate(self) -> None:
+        self.interaction.alpha.fill_(choose_alpha(self) if self.fixed_alpha is None else self.fixed_alpha)
+
+    def post_parameter_update(self) -> None:
+        super().post_parameter_update()
+        self.interaction.alpha.fill_(getattr(self, "training_alpha", 1.0))
+
+    def score_mixed(self, heads: Tensor, relations: Tensor, tails: Tensor, text: TextVectors, alpha: float) -> Tensor:
+        """Score triples, given as ``(batch, dim)`` vectors and relation ids, mixed with text (equations 8 to 10)."""
+        return self._base[0].score_vectors(
+            mix(heads, text.head, alpha),
+            relations,
+            mix(tails, text.tail, alpha),
+            edit=lambda vectors, rows: mix(vectors, text.relation[rows], alpha),
+        )
+
+    def score_with_text(self, triples: Tensor, text: TextVectors, alpha: float) -> Tensor:
+        """Do as :meth:`score_mixed` for ``(batch, 3)`` triples of ids."""
+        entities = self.entity_representations[0]
+        return self.score_mixed(entities(triples[:, 0]), triples[:, 1], entities(triples[:, 2]), text, alpha)
+
+    def mentioned_candidates(self, anchors: Tensor, relations: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+        """List the triples that put an anchor with each partner in the text: the query's position, and the triple."""
+        owners, partners = (
+            torch.as_tensor(ids, dtype=torch.long, device=anchors.device)
+            for ids in self.mentions.mentions.partners(anchors.cpu().numpy())
+        )
+        return owners, make_triples(anchors[owners], relations[owners], partners, target)
+
+    def score_triples(self, triples: Tensor) -> Tensor:
+        scores, alpha = self._base[0].score_triples(triples), self.alpha
+        for start in range(0, len(triples) if alpha < 1 else 0, _TRIPLES_PER_CHUNK):
+            chunk = triples[start : start + _TRIPLES_PER_CHUNK]
+            mentioned, text = self.interaction.read(chunk)
+            if len(mentioned):
+                scores = scores.index_put((start + mentioned,), self.score_with_text(chunk[mentioned], text, alpha))
+        return scores
+
+    def score_queries(self, anchors: Tensor, relations: Tensor, target: Target, candidates: Tensor | None) -> Tensor:
+        """Take the base's dense scores, and overwrite the few triples that have a mention."""
+        scores = self._base[0].score_queries(anchors, relations, target, None)
+        if self.alpha < 1:
+            owners, triples = self.mentioned_candidates(anchors, relations, target)
+            columns = triples[:, 2 if target == LABEL_TAIL else 0]
+            for chunk in torch.arange(len(triples), device=triples.device).split(_TRIPLES_PER_CHUNK):
+                mentioned, text = self.interaction.read(triples[chunk])
+                if len(rows := chunk[mentioned]):
+                    scores[owners[rows], columns[rows]] = self.score_with_text(triples[rows], text, self.alpha)
+        return scores if candidates is None else scores[:, candidates]
+
+    @cached_property
+    def _objective(self) -> ATEObjective:
+        return ATEObjective(self)
+
+    def batch_loss(self, batch: SharedBatch, label_smoothing: float = 0.0) -> Tensor:
+        """Compute equation 11, or the loss that the pipeline names, on the paper's negatives and ours."""
+        self._before_scoring()
+        return self._objective(batch.positives[~self._is_held_out(batch.positives)], batch.negatives, label_smoothing)
+
+    @torch.no_grad()
+    def explain(self, triples: Tensor) -> list[Reasons]:
+        """Give the base's score, what the text changes about it, the sentences read and the weights of the words."""
+        scores = self.predict_hrt(triples).squeeze(1).tolist()
+        structure = self.base.predict_hrt(triples).squeeze(1).tolist()
+        triples = self._prepare_batch(triples, index_relation=1)
+        owners, rows, swapped = self.mentions.select(triples.cpu().numpy(), self.interaction.max_mentions)
+        reasons = [Reasons({"structure": s, "text": score - s}, []) for s, score in zip(structure, scores, strict=True)]
+        descriptions = self.interaction.descriptions
+        for position, owner in enumerate(owners):
+            reasons[owner].sentences.append(self.mentions.mentions.evidence(rows[position], swapped[position]))
+            if reasons[owner].attention:
+                continue
+            head, _, tail = triples[owner].split(1)
+            mention = self.interaction.mention_tokens(rows[position, None], swapped[position, None])
+            texts = descriptions.tokens[head], mention, descriptions.tokens[tail]
+            weighed = self.interaction.pool(head, mention, tail)[1]
+            for role, tokens, weights in zip(("head", "mention", "tail"), texts, weighed, strict=True):
+                words = [descriptions.vocabulary.forms[token] for token in tokens[tokens != PADDING].tolist()]
+                reasons[owner].attention.append(Attention(role, words, weights[tokens != PADDING].tolist()))
+        return reasons
+
+
+class AATE(ATE):
+    """:class:`ATE` with mutual attention between the mention and the two descriptions (equations 1 to 7).
+
+    ---
+    citation:
+        author: An
+        year: 2018
+        link: https://aclanthology.org/N18-1068/
+    """
+
+    interaction_class = AATEInteraction
+
+
+_TRIPLES_PER_CHUNK = 16_384
+
+
+def _tables(model: Any) -> list[Any]:
+    return [*model.entity_representations, *model.relation_representations]
+
+
+def _embeddings(model: Model) -> dict[str, Tensor]:
+    return {key: value for key, value in model.state_dict().items() if key.endswith("._embeddings.weight")}
+
+
+def _describe_base(base: Any, factory: CoreTriplesFactory) -> tuple[str, dict[str, Any]]:
+    """Give the name and the options that build a model with the scores of a trained one."""
+    names = [cls.__name__ for cls in (TransE, TransH, TransR, ComplEx) if isinstance(base, cls)]
+    if not names or not _embeddings(base).get("entity_representations.0._embeddings.weight", torch.empty(0)).numel():
+        raise InputError(f"The base must be a TransE, TransH, TransR or ComplEx, but is a {type(base).__name__}.")
+    theirs = base.num_entities, base.num_relations, base.use_inverse_triples
+    ours = factory.num_entities, factory.num_relations, factory.create_inverse_triples
+    if theirs != ours:
+        raise InputError(
+            f"The base has (entities, relations, inverse triples) = {theirs}, but the dataset has {ours}. "
+            "Train both on the same dataset."
+        )
+    options = {"embedding_dim": base.entity_representations[0].shape[0]}
+    if names[0] != "ComplEx":
+        options |= {"scoring_fct_norm": base.interaction.p, "power_norm": base.interaction.power_norm}
+    if names[0] == "TransR":
+        options["relation_dim"] = base.relation_representations[0].shape[0]
+    return names[0], options

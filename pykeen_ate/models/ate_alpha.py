@@ -1,0 +1,74 @@
+"""Choosing ATE's α on the validation triples. The text is read once, and only the mixing is repeated."""
+
+import logging
+from typing import TYPE_CHECKING
+
+import torch
+from pykeen.typing import LABEL_HEAD, LABEL_TAIL
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from pykeen_ate.datasets import LabelledTriples
+from pykeen_ate.nn.edges import Edges, directed
+from pykeen_ate.training.stopper import sample_rows
+
+if TYPE_CHECKING:
+    from pykeen_ate.models.ate import ATE
+
+__all__ = ["choose_alpha"]
+
+logger = logging.getLogger(__name__)
+
+#: From 1 downwards, so that a tie goes to the structure.
+ALPHAS = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5, 0.45, 0.4, 0.3)
+MAX_TRIPLES = 1500
+
+
+def choose_alpha(model: "ATE") -> float:
+    """Give the α with the best accuracy if the validation triples are labelled (section 4.3), or else the best MRR."""
+    labelled = model.context.labelled_validation
+    quality = _mean_reciprocal_ranks(model) if labelled is None else _accuracies(model, labelled)
+    logger.info("Validation by α: %s", {alpha: round(x, 4) for alpha, x in zip(ALPHAS, quality.tolist(), strict=True)})
+    return ALPHAS[int(quality.argmax())]
+
+
+def _accuracies(model: "ATE", labelled: LabelledTriples) -> Tensor:
+    from pykeen_ate.evaluation import fit_thresholds
+
+    triples, relations = model._prepare_batch(labelled.triples, index_relation=1), labelled.triples[:, 1]
+    scores = model.base.score_triples(triples)
+    mentioned, text = model.interaction.read(triples)
+    accuracies = []
+    for alpha in ALPHAS:
+        if len(mentioned):
+            scores[mentioned] = model.score_with_text(triples[mentioned], text, alpha)
+        thresholds = fit_thresholds(scores.cpu(), relations, labelled.labels, model.num_real_relations)
+        accuracies.append(((scores.cpu() >= thresholds[relations]) == labelled.labels).float().mean())
+    return torch.stack(accuracies)
+
+
+def _mean_reciprocal_ranks(model: "ATE") -> Tensor:
+    splits, inverse = model.splits, model.use_inverse_triples
+    known = Edges(torch.cat([splits.training, splits.validation]))
+    triples = model._prepare_batch(sample_rows(splits.validation, MAX_TRIPLES), index_relation=1)
+    totals = torch.zeros(len(ALPHAS))
+    for batch in tqdm(triples.split(32), desc="Choosing α", unit="batch", delay=2, leave=False):
+        heads, relations, tails = batch.T
+        head_query = (tails, relations + 1, LABEL_TAIL, heads) if inverse else (tails, relations, LABEL_HEAD, heads)
+        for anchors, queried, target, answers in ((heads, relations, LABEL_TAIL, tails), head_query):
+            scores = model.base.score_queries(anchors, queried, target, None)
+            owners, candidates = model.mentioned_candidates(anchors, queried, target)
+            mentioned, text = model.interaction.read(candidates)
+            owners, candidates = owners[mentioned], candidates[mentioned]
+            filtered = known.answers(anchors, directed(queried, target, inverse_triples=inverse))
+            true = scores.gather(1, answers.unsqueeze(1))
+            cells = owners, candidates[:, 2 if target == LABEL_TAIL else 0]
+            is_answer = cells[1] == answers[owners]
+            for position, alpha in enumerate(ALPHAS):
+                if len(mentioned):
+                    scores[cells] = mixed = model.score_with_text(candidates, text, alpha)
+                    true[owners[is_answer], 0] = mixed[is_answer]
+                scores[filtered] = -torch.inf
+                # Counting a tie as a loss needs one pass instead of two, and ties are rare.
+                totals[position] += (1 / (1 + (scores >= true).sum(dim=1, dtype=torch.int32))).sum().cpu()
+    return totals / (2 * len(triples))

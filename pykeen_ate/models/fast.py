@@ -1,0 +1,181 @@
+"""PyKEEN's TransE, TransH, TransR and ComplEx with the same arguments, weights and scores, but fast."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import torch
+from pykeen.models import ComplEx, ERModel, TransE, TransH, TransR
+from pykeen.typing import LABEL_HEAD, LABEL_TAIL, InductiveMode, Target
+from torch import Tensor
+
+from pykeen_ate.models.scoring import SCORES_PER_CHUNK, QueryScoring
+from pykeen_ate.nn.cache import WeightCache
+from pykeen_ate.nn.kernels import (
+    FastComplExInteraction,
+    FastTransEInteraction,
+    FastTransHInteraction,
+    FastTransRInteraction,
+)
+from pykeen_ate.training.batches import SharedBatch, corrupted_sides, ranking_loss
+from pykeen_ate.training.optimizer import constrain_touched_rows
+
+__all__ = ["FastComplEx", "FastModel", "FastTransE", "FastTransH", "FastTransR"]
+
+
+class FastModel(QueryScoring, ERModel):
+    """Routes a stock model's scoring through a :class:`~pykeen_ate.nn.kernels.FastInteraction`."""
+
+    interaction: Any
+    fast_interaction: ClassVar[Callable[..., Any]]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Swapping the interaction as the stock constructor sets it lets us inherit that constructor, with the
+        # signature from which `pykeen train` makes its options.
+        if name == "interaction":
+            settings = {key: item for key, item in vars(value).items() if key in {"p", "power_norm"}}
+            value = type(self).fast_interaction(**settings)
+            self._projections = WeightCache()
+        super().__setattr__(name, value)
+
+    def post_parameter_update(self) -> None:
+        self._projections.clear()
+        constrain_touched_rows(self)
+
+    def _reset_parameters_(self) -> None:
+        self.zero_grad()  # so that all rows are constrained
+        super()._reset_parameters_()
+
+    def _relation_groups(self, relations: Tensor) -> Iterator[tuple[Tensor | slice, list[Tensor]]]:
+        """Yield rows of the batch and their relation's tensors: all rows at once, or those that share a projection."""
+        if not self.interaction.projects or not len(relations):
+            yield slice(None), [representation(relations) for representation in self.relation_representations]
+            return
+        for relation in relations.unique().split(1):
+            rows = (relations == relation).nonzero().squeeze(1)
+            yield rows, [representation(relation) for representation in self.relation_representations]
+
+    @staticmethod
+    def _ungroup(groups: Sequence[tuple[Tensor | slice, Tensor]]) -> Tensor:
+        if len(groups) == 1:
+            return groups[0][1]
+        rows, scores = zip(*groups, strict=True)
+        return torch.cat(scores)[torch.cat(rows).argsort()]
+
+    def score_vectors(
+        self,
+        heads: Tensor,
+        relations: Tensor,
+        tails: Tensor,
+        edit: Callable[[Tensor, Tensor | slice], Tensor] | None = None,
+    ) -> Tensor:
+        """Score triples whose entities are given as vectors.
+
+        :param heads: shape ``(batch, dim)``, as are ``tails``
+        :param relations: ids, shape ``(batch,)``
+        :param edit: takes relation vectors and the rows of the batch they belong to, and gives those to use instead
+        :returns: shape ``(batch,)``
+        """
+        groups = []
+        for rows, relation in self._relation_groups(relations):
+            if edit is not None:
+                index = self.interaction.relation_vector_index
+                relation[index] = edit(relation[index], rows)
+            groups.append((rows, self._interact(heads[rows], relation, tails[rows])))
+        return self._ungroup(groups)
+
+    def _interact(self, heads: Tensor, relation: Sequence[Tensor], tails: Tensor) -> Tensor:
+        return self.interaction(heads, relation if len(relation) > 1 else relation[0], tails)
+
+    def rank_vectors(self, anchors: Tensor, relations: Tensor, target: Target, candidates: Tensor | None) -> Tensor:
+        """Score queries whose anchors are given as vectors.
+
+        :param anchors: shape ``(batch, dim)``
+        :param relations: ids, shape ``(batch,)``
+        :param candidates: ids, shape ``(candidates,)``; all entities if ``None``
+        :returns: shape ``(batch, candidates)``
+        """
+        vectors = self.entity_representations[0](candidates)
+        groups = []
+        for rows, relation in self._relation_groups(relations):
+            projected = vectors
+            if self.interaction.projects and candidates is None:
+                key = int(relations[rows][0])
+                projected = self._projections.get(self, key, lambda: self.interaction.project(vectors, relation))  # noqa: B023
+            elif self.interaction.projects:
+                projected = self.interaction.project(vectors, relation)
+            groups.append((rows, self.interaction.score_candidates(anchors[rows], relation, projected, target)))
+        return self._ungroup(groups)
+
+    def score_queries(self, anchors: Tensor, relations: Tensor, target: Target, candidates: Tensor | None) -> Tensor:
+        return self.rank_vectors(self.entity_representations[0](anchors), relations, target, candidates)
+
+    def score_triples(self, triples: Tensor) -> Tensor:
+        entities = self.entity_representations[0]
+        return torch.cat(
+            [
+                self.score_vectors(entities(chunk[:, 0]), chunk[:, 1], entities(chunk[:, 2]))
+                for chunk in triples.split(SCORES_PER_CHUNK // entities.shape[0])
+            ]
+        )
+
+    def score_hrt(self, hrt_batch: Tensor, *, mode: InductiveMode | None = None) -> Tensor:
+        if self.training and not self.interaction.projects:
+            return ERModel.score_hrt(self, hrt_batch, mode=mode)  # regularizers count calls, so make just the one
+        return super().score_hrt(hrt_batch, mode=mode)
+
+    def batch_loss(self, batch: SharedBatch, label_smoothing: float = 0.0) -> Tensor:
+        """Compute the loss with one lookup of each row. Only the true triples' rows are regularized."""
+        entities = self.entity_representations[0]
+        positives, sides = batch.positives, corrupted_sides(self)
+        heads, tails = entities(positives[:, 0]), entities(positives[:, 2])
+        negatives = entities._plain_forward(batch.negatives)
+        positive, negative, answers = [], [], []
+        for rows, relation in self._relation_groups(positives[:, 1]):
+            self._regularize_rows(heads[rows], relation, tails[rows])
+            scores = self._interact(heads[rows], relation, tails[rows]).unsqueeze(1)
+            candidates = self.interaction.project(negatives, relation) if self.interaction.projects else negatives
+            for side in sides:
+                anchors = (heads if side == LABEL_TAIL else tails)[rows]
+                positive.append(scores)
+                negative.append(self.interaction.score_candidates(anchors, relation, candidates, side))
+                answers.append(positives[rows, 0 if side == LABEL_HEAD else 2])
+        return ranking_loss(
+            self.loss,
+            torch.cat(positive),
+            torch.cat(negative) if len(negative) > 1 else negative[0],
+            torch.cat(answers).unsqueeze(1) == batch.negatives,
+            num_entities=self.num_entities,
+            label_smoothing=label_smoothing,
+        )
+
+    def _regularize_rows(self, heads: Tensor, relation: Sequence[Tensor], tails: Tensor) -> None:
+        """Stand in for any penalty on whole matrices, whose cost would grow with the graph."""
+
+
+class FastTransE(FastModel, TransE):
+    """:class:`pykeen.models.TransE`, scored by distance kernels."""
+
+    fast_interaction = FastTransEInteraction
+
+
+class FastTransH(FastModel, TransH):
+    """:class:`pykeen.models.TransH`, scored by distance kernels."""
+
+    fast_interaction = FastTransHInteraction
+
+    def _regularize_rows(self, heads: Tensor, relation: Sequence[Tensor], tails: Tensor) -> None:
+        # Both apply only once a step, so PyKEEN's later update with the whole matrices is skipped.
+        self.weight_regularizers[0].update(heads, tails)
+        self.weight_regularizers[1].update(*relation)
+
+
+class FastTransR(FastModel, TransR):
+    """:class:`pykeen.models.TransR`, with one projection of the entities for all of a relation's queries."""
+
+    fast_interaction = FastTransRInteraction
+
+
+class FastComplEx(FastModel, ComplEx):
+    """:class:`pykeen.models.ComplEx`, scored by one matrix product."""
+
+    fast_interaction = FastComplExInteraction

@@ -1,0 +1,71 @@
+"""TextFusion's description model, which the caller's training loop or the model's own pretraining trains."""
+
+import torch
+from pykeen.models import Model
+from pykeen.triples import CoreTriplesFactory
+from pykeen.typing import LABEL_TAIL, InductiveMode, Target
+from torch import Tensor
+
+from pykeen_ate.models.scoring import QueryScoring
+from pykeen_ate.nn.cache import WeightCache
+from pykeen_ate.nn.edges import Edges, directed, with_inverses
+from pykeen_ate.nn.text_vectors import FrozenText
+from pykeen_ate.nn.towers import Towers
+from pykeen_ate.training.batches import SharedBatch, ranking_loss
+
+__all__ = ["DescriptionModel"]
+
+
+class DescriptionModel(QueryScoring, Model):
+    """Ranks entities by their text vectors alone, through :class:`~pykeen_ate.nn.towers.Towers`.
+
+    :param triples_factory: the training triples
+    """
+
+    def __init__(self, *, triples_factory: CoreTriplesFactory, text: FrozenText, **kwargs) -> None:  # type: ignore[no-untyped-def]
+        super().__init__(triples_factory=triples_factory, **kwargs)
+        self.text, self.towers = text, Towers(text.shape[0], 2 * self.num_real_relations)
+        self.known, self._cache = Edges(triples_factory.mapped_triples), WeightCache()
+
+    def _reset_parameters_(self) -> None:
+        fresh = Towers(self.text.shape[0], 2 * self.num_real_relations)
+        self.towers.load_state_dict(fresh.state_dict())
+
+    def _get_entity_len(self, *, mode: InductiveMode | None) -> int:
+        return self.num_entities
+
+    def collect_regularization_term(self) -> Tensor:
+        return torch.zeros((), device=self.device)
+
+    def queries(self, anchors: Tensor, relations: Tensor) -> Tensor:
+        """Give the vectors of queries with directed relations, shape ``(batch, dim)``."""
+        return self.towers.queries(self.text(anchors), relations)
+
+    def candidates(self, entities: Tensor | None = None) -> Tensor:
+        """Give the vectors of some entities or of all, shape ``(candidates, dim)``."""
+        if self.training or torch.is_grad_enabled():
+            return self.towers.candidates(self.text(entities))
+        vectors = self._cache.get(self.towers, self.text.max_id, lambda: self.towers.candidates(self.text()))
+        return vectors if entities is None else vectors[entities]
+
+    def score_queries(self, anchors: Tensor, relations: Tensor, target: Target, candidates: Tensor | None) -> Tensor:
+        relations = directed(relations, target, inverse_triples=self.use_inverse_triples)
+        return self.queries(anchors, relations) @ self.candidates(candidates).T
+
+    def score_triples(self, triples: Tensor) -> Tensor:
+        relations = directed(triples[:, 1], LABEL_TAIL, inverse_triples=self.use_inverse_triples)
+        return (self.queries(triples[:, 0], relations) * self.candidates(triples[:, 2])).sum(dim=1)
+
+    def batch_loss(self, batch: SharedBatch, label_smoothing: float = 0.0) -> Tensor:
+        """Rank each answer above the batch's other entities, which include the anchor: text matches itself too well."""
+        edges = batch.positives if self.use_inverse_triples else with_inverses(batch.positives)
+        anchors, relations, answers = edges.T
+        entities = torch.cat([anchors, answers, batch.negatives]).unique()
+        scores = self.queries(anchors, relations) @ self.candidates(entities).T
+        owners, known = self.known.answers(anchors, relations)
+        columns = torch.searchsorted(entities, known).clamp_max(len(entities) - 1)
+        present = entities[columns] == known
+        ignore = torch.zeros_like(scores, dtype=torch.bool)
+        ignore[owners[present], columns[present]] = True
+        positive = scores.gather(1, torch.searchsorted(entities, answers.contiguous()).unsqueeze(1))
+        return ranking_loss(self.loss, positive, scores, ignore, num_entities=1, label_smoothing=label_smoothing)

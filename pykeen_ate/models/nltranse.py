@@ -1,0 +1,127 @@
+"""nlTransE: TransE aligned with word vectors (Chawla)."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pykeen.regularizers import Regularizer, regularizer_resolver
+from pykeen.triples import CoreTriplesFactory
+
+from pykeen_ate.datasets import get_context
+from pykeen_ate.errors import InputError
+from pykeen_ate.models.fast import FastTransE
+from pykeen_ate.nn import WordAlignedRepresentation, WordAlignmentRegularizer
+from pykeen_ate.nn.text_vectors import FrozenText
+from pykeen_ate.text.resolve import SKIPGRAM
+from pykeen_ate.text.table import TextTable
+
+__all__ = ["NLTransE"]
+
+
+class NLTransE(FastTransE):
+    """TransE whose entities are pulled towards their text's vectors, so that a new entity can be placed by its text.
+
+    The loss is TransE's plus λ times a :class:`~pykeen_ate.nn.WordAlignmentRegularizer` for the head and for the tail
+    (equations 4 and 5). With λ = 0 it is exactly TransE.
+    """
+
+    hpo_default: ClassVar[Mapping[str, Any]] = {
+        **FastTransE.hpo_default,
+        "alignment_weight": WordAlignmentRegularizer.hpo_default["weight"],
+    }
+
+    # `pykeen train` makes its options from these annotations, and accepts only plain ones.
+    def __init__(  # type: ignore[no-untyped-def]
+        self,
+        *,
+        triples_factory: CoreTriplesFactory,
+        embedding_dim: int = 50,
+        scoring_fct_norm: int = 1,
+        text: str | None = None,
+        word_vectors: str = SKIPGRAM,
+        alignment_weight: float = 1.0,
+        alignment_form: str = "product",
+        use_descriptions: bool = True,
+        learn_map: bool = True,
+        map_dim: int = 0,
+        align_relations: bool = False,
+        regularizer: Regularizer | None = None,
+        regularizer_kwargs: Mapping[str, Any] | None = None,
+        resources: Path | None = None,
+        **kwargs,
+    ) -> None:
+        """Initialize the model.
+
+        :param text: a folder with ``entities.tsv``, or that table, in place of the dataset's own text
+        :param word_vectors: ``"skipgram"`` to train them on the text; a word2vec, GloVe or fastText file; or the
+            name or folder of a Hugging Face encoder
+        :param alignment_weight: λ
+        :param alignment_form: ``"product"`` (equation 4) or ``"l2"`` (equation 5)
+        :param use_descriptions: ``False`` to read names alone, as the paper does
+        :param learn_map: ``False`` to align with the word vectors as they are, as the paper does
+        :param map_dim: the width of a hidden layer in the learned map, or 0 for a linear one
+        :param align_relations: whether relations are aligned with their labels too
+        :param regularizer: TransE's; but a ``WordAlignment`` one takes the place of λ and the form
+        :param resources: the folder that :meth:`save_resources` wrote
+        :param kwargs: as for :class:`pykeen.models.TransE`
+        """
+        regularizer = regularizer_resolver.make_safe(regularizer, regularizer_kwargs)
+        if isinstance(regularizer, WordAlignmentRegularizer):
+            alignment_weight, alignment_form, regularizer = float(regularizer.weight), regularizer.form, None
+        sizes: dict[str, Any] = {"embedding_dim": embedding_dim, "scoring_fct_norm": scoring_fct_norm}
+        super().__init__(triples_factory=triples_factory, regularizer=regularizer, **sizes, **kwargs)
+
+        self._aligned = {"entities": self.entity_representations}
+        if align_relations:
+            self._aligned["relations"] = self.relation_representations
+        context = get_context(triples_factory, text=text)
+        views = WordAlignedRepresentation.views(use_descriptions)
+        source: Any = word_vectors
+        for name, representations in self._aligned.items():
+            if resources is None:
+                words = FrozenText.fit(getattr(context, name), source, views=views, dim=embedding_dim)
+            else:
+                words = FrozenText.load(Path(resources, name), views=views)
+            source = words.vectorizer
+            representations[0] = WordAlignedRepresentation(  # type: ignore[index]
+                triples_factory=triples_factory,
+                base=representations[0],
+                for_entities=name == "entities",
+                word_vectors=words,
+                learn_map=learn_map,
+                hidden_dim=map_dim,
+                alignment_kwargs={"weight": alignment_weight, "form": alignment_form},
+            )
+        self.context = context
+        self.settings = {
+            **sizes,
+            "power_norm": self.interaction.power_norm,
+            "alignment_weight": alignment_weight,
+            "alignment_form": alignment_form,
+            "use_descriptions": use_descriptions,
+            "learn_map": learn_map,
+            "map_dim": map_dim,
+            "align_relations": align_relations,
+        }
+        self._inputs = f"{context.entities.digest[:16]} {source!r}"
+
+    def extra_repr(self) -> str:
+        """Show all that decides the outcome, since PyKEEN matches a checkpoint on this text."""
+        return f"settings={self.settings}, inputs={self._inputs}"
+
+    @property
+    def entities(self) -> WordAlignedRepresentation:
+        """The aligned entity vectors."""
+        return self.entity_representations[0]  # type: ignore[return-value]
+
+    def save_resources(self, folder: Path) -> None:
+        """Write the text vectors, and what encodes further text, into an existing folder."""
+        for name, representations in self._aligned.items():
+            representations[0].words.save(folder / name)  # type: ignore[union-attr, operator]
+
+    def add_entities(self, entities: TextTable) -> None:
+        """Append entities, in place. Each gets the vector of its text, and no old score changes."""
+        if not self.settings["alignment_weight"]:
+            raise InputError("With alignment_weight=0, text says nothing about the embeddings. Train with one above 0.")
+        self.entities.extend(entities)
+        self.num_entities = self.entities.max_id

@@ -1,0 +1,180 @@
+"""Tuned settings, as ordinary PyKEEN experiment configurations whose sizes adapt to the graph."""
+
+import math
+from typing import Any
+
+from pykeen.triples import CoreTriplesFactory
+
+from pykeen_ate.errors import InputError
+from pykeen_ate.text.sentence_encoder import DEFAULT_ENCODER
+
+__all__ = ["BASES", "MODELS", "base_preset", "get_preset", "towers_preset"]
+
+BASES = ("TransE", "TransH", "TransR", "ComplEx")
+MODELS = ("TextFusion", "AATE", "ATE", "NLTransE", *(f"Fast{base}" for base in BASES))
+
+Config = dict[str, Any]
+
+
+def _choose(name: str, options: tuple[str, ...], what: str) -> str:
+    for option in options:
+        if option.lower() == name.lower().replace("-", "").replace("_", ""):
+            return option
+    raise InputError(f"There is no {what} {name!r}. Choose one of {', '.join(options)}.")
+
+
+def _clip(value: float, low: int, high: int) -> int:
+    return max(low, min(high, round(value)))
+
+
+def _batch_size(examples: int, *, steps: int, largest: int) -> int:
+    """Give the power of two that cuts an epoch into about so many steps."""
+    return _clip(2 ** round(math.log2(max(1, examples / steps))), 64, largest)
+
+
+def _training(epochs: int, batch_size: int, **loop_kwargs: Any) -> Config:
+    return {
+        "optimizer": "AdagradAdam",
+        "training_loop": "SharedNegatives",
+        "training_loop_kwargs": {"automatic_memory_optimization": False, **loop_kwargs},
+        "training_kwargs": {"num_epochs": epochs, "batch_size": batch_size, "use_tqdm_batch": False},
+    }
+
+
+def _annealing(epochs: int) -> Config:
+    return {"lr_scheduler": "CosineAnnealingLR", "lr_scheduler_kwargs": {"T_max": max(1, epochs)}}
+
+
+def base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = None) -> Config:
+    """Give the ``pipeline`` section that trains a structural model. It is tuned for inverse triples.
+
+    :param epochs: an upper bound on the epochs
+    """
+    base = _choose(base[4:] if base.lower().startswith("fast") else base, BASES, "base")
+    examples = 2 * factory.num_triples
+    density = factory.num_triples / factory.num_entities
+    loop: Config = {"num_negatives": 1024}
+    if base == "ComplEx":
+        # The more triples an entity has, the more dimensions they fill and the less they need holding back.
+        model = {
+            "embedding_dim": 100 if density < 5 else 200,
+            "entity_initializer": "small_normal",
+            "relation_initializer": "small_normal",
+            "regularizer": "N3",
+            "regularizer_kwargs": {"weight": round(min(0.15, 0.13 / density**0.33), 3)},
+        }
+        scale, rate = 1.0, 0.1
+    else:
+        model = {"embedding_dim": 200, "scoring_fct_norm": 2}
+        scale, rate = 16.0, 0.03
+        if base == "TransR":
+            model |= {"embedding_dim": 100, "relation_dim": 100}
+            loop["relation_run"] = 64
+    limit = _clip(6e6 / examples, 10, 24)
+    epochs = limit if epochs is None else min(epochs, limit)
+    return {
+        "model": f"Fast{base}",
+        "model_kwargs": model,
+        "loss": "SampledSoftmax",
+        "loss_kwargs": {"scale": scale},
+        "optimizer_kwargs": {"lr": rate},
+        **_training(epochs, _batch_size(examples, steps=100, largest=1024), **loop),
+        "stopper": "SampledEarly",
+        "stopper_kwargs": {
+            "metric": "inverse_harmonic_mean_rank",
+            "frequency": max(1, limit // 5),
+            "patience": 2,
+            "relative_delta": 0.0,
+        },
+    }
+
+
+def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> Config:
+    """Give the training settings of TextFusion's description model."""
+    batch_size = _batch_size(factory.num_triples, steps=50, largest=512)
+    limit = _clip(1200 * batch_size / factory.num_triples, 2, 8)
+    epochs = limit if epochs is None else min(epochs, limit)
+    return {
+        "loss": "SampledSoftmax",
+        "loss_kwargs": {},
+        "optimizer_kwargs": {"dense_lr": 2e-3, "weight_decay": 0.05},
+        **_training(epochs, batch_size, num_negatives=256),
+        **_annealing(epochs),
+    }
+
+
+def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int | None) -> Config:
+    base = base_preset(base, factory)["model"].removeprefix("Fast")
+    examples = 2 * factory.num_triples
+    batch_size = _batch_size(examples, steps=400, largest=256)
+    limit = _clip(600 * batch_size / examples, 1, 4)
+    text_epochs = limit if epochs is None else min(epochs, limit)
+    return {
+        "model": model,
+        "model_kwargs": {"base": base, "base_epochs": epochs},
+        "loss": "MarginRanking",
+        "loss_kwargs": {"margin": 2.0 if base == "ComplEx" else 0.2},
+        "optimizer_kwargs": {"lr": 1e-3, "dense_lr": 3e-3},
+        **_training(text_epochs, batch_size, num_negatives=8192),
+        **_annealing(text_epochs),
+    }
+
+
+def _paper_preset(model: str, base: str, epochs: int | None) -> Config:
+    """Give the settings of An et al., section 4.1. Of each range that they searched, this takes the middle."""
+    base = _choose(base, BASES, "base")
+    sizes = {"embedding_dim": 200} | ({"relation_dim": 200} if base == "TransR" else {})
+    return {
+        "model": model,
+        "model_kwargs": {
+            "base": base,
+            "base_kwargs": sizes,
+            "base_epochs": epochs,
+            "encoder_kwargs": {"word_dim": 200, "hidden_dim": 200, "num_layers": 2, "min_count": 5},
+            "relation_filter": "paper",
+            "negatives": "paper",
+            "mention_tokens": 64,
+            "description_tokens": 128,
+        },
+        "loss": "MarginRanking",
+        "loss_kwargs": {"margin": 1.0, "reduction": "sum"},
+        **_training(epochs or 100, 500, num_negatives=500),
+        "optimizer": "SGD",
+        "optimizer_kwargs": {"lr": 0.001},
+    }
+
+
+def get_preset(
+    model: str, factory: CoreTriplesFactory, *, base: str | None = None, epochs: int | None = None, paper: bool = False
+) -> Config:
+    """Give a PyKEEN experiment configuration. Add a ``dataset`` to its ``pipeline`` section to run it.
+
+    :param model: one of :data:`MODELS`
+    :param factory: the training triples, whose number and density set the sizes
+    :param base: for ATE and AATE, one of :data:`BASES`
+    :param epochs: an upper bound on the epochs of each stage
+    :param paper: for ATE and AATE, the paper's full settings in place of ours
+    """
+    model = _choose(model, MODELS, "model")
+    if (base is not None or paper) and model not in ("ATE", "AATE"):
+        raise InputError(f"Only ATE and AATE have a base and the paper's preset, and the model is {model}.")
+    if epochs is not None and epochs < 1:
+        raise InputError(f"The epochs must be at least 1, not {epochs}.")
+    if paper:
+        pipeline = _paper_preset(model, base or "TransE", epochs)
+    elif model in ("ATE", "AATE"):
+        pipeline = _ate_preset(model, base or "TransE", factory, epochs)
+    elif model == "TextFusion":
+        # The pipeline's loop trains the description model, so the model need not.
+        options = {"base_epochs": epochs, "description_epochs": 0}
+        pipeline = {"model": model, "model_kwargs": options, **towers_preset(factory, epochs=epochs)}
+    elif model == "NLTransE":
+        pipeline = {**base_preset("TransE", factory, epochs=epochs), "model": model}
+        pipeline["model_kwargs"] |= {"word_vectors": DEFAULT_ENCODER, "map_dim": 512, "alignment_weight": 2.0}
+    else:
+        pipeline = base_preset(model, factory, epochs=epochs)
+    pipeline["dataset_kwargs"] = {"create_inverse_triples": model != "TextFusion" and not paper}
+    return {
+        "metadata": {"title": f"{model} with {'the paper' if paper else 'pykeen_ate'}'s preset"},
+        "pipeline": pipeline,
+    }

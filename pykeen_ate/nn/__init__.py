@@ -1,0 +1,35 @@
+"""Representations, interactions and regularizers: tensors in, tensors out. Importing this registers them."""
+
+import pykeen.datasets  # noqa: F401  # loads our entry point before any of PyKEEN's other packages is half built
+from pykeen.nn import interaction_resolver, representation_resolver
+from pykeen.nn.init import initializer_resolver
+from pykeen.regularizers import regularizer_resolver
+
+from pykeen_ate.nn.alignment import WordAlignedRepresentation, WordAlignmentRegularizer
+from pykeen_ate.nn.encoders import BiLSTMTokenEncoder, TokenEncoder, TransformerTokenEncoder, token_encoder_resolver
+from pykeen_ate.nn.interactions import AATEInteraction, ATEInteraction
+from pykeen_ate.nn.regularization import N3Regularizer, small_normal_
+from pykeen_ate.nn.representations import DescriptionRepresentation, IdRepresentation, TextFusedRepresentation
+
+__all__ = [
+    "AATEInteraction",
+    "ATEInteraction",
+    "BiLSTMTokenEncoder",
+    "DescriptionRepresentation",
+    "IdRepresentation",
+    "N3Regularizer",
+    "TextFusedRepresentation",
+    "TokenEncoder",
+    "TransformerTokenEncoder",
+    "WordAlignedRepresentation",
+    "WordAlignmentRegularizer",
+    "token_encoder_resolver",
+]
+
+for _class in (DescriptionRepresentation, IdRepresentation, TextFusedRepresentation, WordAlignedRepresentation):
+    representation_resolver.register(_class)
+interaction_resolver.register(ATEInteraction)
+interaction_resolver.register(AATEInteraction)
+regularizer_resolver.register(N3Regularizer)
+regularizer_resolver.register(WordAlignmentRegularizer)
+initializer_resolver.register(small_normal_)

@@ -1,0 +1,192 @@
+"""Encoders that give each token of a text a state: the paper's BiLSTM, or a Hugging Face transformer."""
+
+import copy
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from class_resolver import ClassResolver
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pykeen_ate.nn.precision import training_precision
+from pykeen_ate.text.resolve import SKIPGRAM, VectorSource, make_word_vectors
+from pykeen_ate.text.sentence_encoder import DEFAULT_ENCODER, pin_revision
+from pykeen_ate.text.vocabulary import HEAD_TAG, PADDING, TAIL_TAG, UNKNOWN, Vocabulary
+
+__all__ = ["BiLSTMTokenEncoder", "TokenEncoder", "TransformerTokenEncoder", "token_encoder_resolver"]
+
+logger = logging.getLogger(__name__)
+
+
+class TokenEncoder(nn.Module, ABC):
+    """Maps token ids of shape ``(texts, tokens)``, padded with -1, to states of shape ``(texts, tokens, dim)``.
+
+    A subclass takes the keywords ``vocabulary`` and ``texts`` (those that the vocabulary was counted on).
+    """
+
+    dim: int
+    #: The keywords that rebuild the encoder, ready to take saved weights.
+    settings: dict[str, Any]
+
+    @abstractmethod
+    def sibling(self) -> Self:
+        """Give a second encoder of the same kind, which shares only what is pretrained."""
+
+    @abstractmethod
+    def encode(self, tokens: Tensor) -> Tensor:
+        """Encode texts of one length, without padding."""
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """Encode each length on its own: no work goes into padding, and padding cannot change a state."""
+        lengths, order = (tokens != PADDING).sum(dim=1).sort(stable=True)
+        states = [tokens.new_zeros((0, tokens.shape[1], self.dim), dtype=torch.float)]
+        distinct, counts = lengths.unique_consecutive(return_counts=True)
+        for length, rows in zip(distinct.tolist(), order.split(counts.tolist()), strict=True):
+            states.append(F.pad(self.encode(tokens[rows, :length]), (0, 0, 0, tokens.shape[1] - length)))
+        return torch.cat(states).index_select(0, order.argsort())
+
+
+class _WordTable(nn.Module):
+    """Trainable word vectors that return to the pretrained ones when PyKEEN resets the model."""
+
+    pretrained: Tensor
+
+    def __init__(self, pretrained: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("pretrained", pretrained, persistent=False)
+        self.weight = nn.Parameter(pretrained.clone())
+
+    def reset_parameters(self) -> None:
+        with torch.no_grad():
+            self.weight.copy_(self.pretrained)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return F.embedding(tokens.masked_fill(tokens >= len(self.weight), UNKNOWN), self.weight)
+
+
+class BiLSTMTokenEncoder(TokenEncoder):
+    """Word vectors and a bidirectional LSTM (An et al., section 3.2).
+
+    :param word_vectors: ``"skipgram"`` to train them on ``texts``, a word2vec, GloVe or fastText file, or ``None``
+        for a random start
+    :param word_dim: their width, unless a file sets it
+    :param hidden_dim: the width of a state, which is the two directions' halves side by side
+    :param min_count: rarer stems are read as one unknown word, unless the user's own vectors know them
+    :param num_words: how many of the vocabulary's ids get a vector; by default as ``min_count`` says
+    """
+
+    def __init__(
+        self,
+        *,
+        vocabulary: Vocabulary,
+        texts: Sequence[str] = (),
+        word_vectors: VectorSource | None = SKIPGRAM,
+        word_dim: int = 200,
+        hidden_dim: int = 128,
+        num_layers: int = 2,
+        min_count: int = 5,
+        num_words: int | None = None,
+    ) -> None:
+        super().__init__()
+        if hidden_dim % 2:
+            raise ValueError(f"hidden_dim holds two directions and must be even, but is {hidden_dim}.")
+        is_users = word_vectors not in (None, SKIPGRAM)
+        num_words = num_words or (len(vocabulary) if is_users else vocabulary.count_frequent(min_count))
+        known = torch.zeros(num_words, dtype=torch.bool)
+        vectors = torch.zeros(num_words, word_dim)
+        if word_vectors is not None:
+            table = make_word_vectors(word_vectors, texts, dim=word_dim, min_count=min_count)
+            vectors, known = map(torch.from_numpy, table.look_up(vocabulary.forms[:num_words]))
+            logger.info("%d of %d stems start from a pretrained vector.", known.sum(), num_words)
+        spread = vectors[known].std() if known.sum() > 1 else 0.1
+        noise = spread * torch.randn(vectors.shape, generator=torch.Generator().manual_seed(0))
+        self.words = _WordTable(torch.where(known.unsqueeze(1), vectors, noise))
+        self.dim = hidden_dim
+        self.lstm = nn.LSTM(vectors.shape[1], hidden_dim // 2, num_layers, batch_first=True, bidirectional=True)
+        sizes = {"word_dim": vectors.shape[1], "hidden_dim": hidden_dim, "num_layers": num_layers}
+        self.settings = {"word_vectors": None, "num_words": num_words, **sizes}
+
+    def sibling(self) -> Self:
+        other = copy.deepcopy(self, memo={id(self.words): self.words})
+        other.lstm.reset_parameters()
+        other.lstm.flatten_parameters()
+        return other
+
+    def encode(self, tokens: Tensor) -> Tensor:
+        return self.lstm(self.words(tokens))[0]
+
+
+class TransformerTokenEncoder(TokenEncoder):
+    """A Hugging Face encoder. It reads each stem's usual spelling, and a word's state is that of its first piece.
+
+    :param name: a name on the hub, or a folder
+    :param revision: a commit on the hub; by default the current one
+    :param trainable: whether to fine-tune it. Only then do its weights belong to the model and to a saved run.
+    """
+
+    def __init__(
+        self,
+        *,
+        vocabulary: Vocabulary,
+        texts: Sequence[str] = (),
+        name: str = DEFAULT_ENCODER,
+        revision: str | None = None,
+        trainable: bool = False,
+    ) -> None:
+        from transformers import AutoModel, AutoTokenizer
+
+        super().__init__()
+        is_folder = Path(name).is_dir()
+        name, revision = str(Path(name).resolve()) if is_folder else name, revision or pin_revision(name)
+        source: dict[str, Any] = {"revision": None if is_folder else revision, "trust_remote_code": False}
+        tokenizer = AutoTokenizer.from_pretrained(name, **source)
+        transformer = AutoModel.from_pretrained(name, **source).float().eval().requires_grad_(trainable)
+        self.settings = {"name": name, "revision": revision, "trainable": trainable}
+        self.dim = transformer.config.hidden_size
+
+        # A state needs at least one piece, and a few are enough to know a word by.
+        forms = [*vocabulary.forms]
+        forms[UNKNOWN], forms[HEAD_TAG], forms[TAIL_TAG] = "?", "@", "#"
+        pieces = tokenizer([f" {form}" for form in forms], add_special_tokens=False)["input_ids"]
+        self._pieces = [ids[:4] or pieces[UNKNOWN] for ids in pieces]
+        framed = tokenizer(" ?")["input_ids"]
+        start = framed.index(pieces[UNKNOWN][0])
+        self._prefix, self._suffix = framed[:start], framed[start + len(pieces[UNKNOWN]) :]
+
+        # PyKEEN resets every submodule. In a list, the transformer is out of its reach.
+        self._pretrained = [transformer]
+        self.tuned = copy.deepcopy(transformer) if trainable else None
+
+    def reset_parameters(self) -> None:
+        """Undo PyKEEN's reset of the layers, which comes just before this call."""
+        if self.tuned is not None:
+            self.tuned.load_state_dict(self._pretrained[0].state_dict())
+
+    def sibling(self) -> Self:
+        return copy.deepcopy(self, memo={id(self._pretrained): self._pretrained, id(self._pieces): self._pieces})
+
+    def encode(self, tokens: Tensor) -> Tensor:
+        sequences, firsts = [], []
+        for text in tokens.tolist():
+            sequence = [*self._prefix]
+            for token in text:
+                firsts.append(len(sequence))
+                sequence += self._pieces[token]
+            sequences.append(torch.tensor(sequence + self._suffix))
+        pieces = nn.utils.rnn.pad_sequence(sequences, batch_first=True, padding_value=PADDING).to(tokens.device)
+        transformer = self._pretrained[0].to(tokens.device) if self.tuned is None else self.tuned
+        with training_precision(self, tokens.device):
+            output = transformer(input_ids=pieces.clamp_min(0), attention_mask=(pieces != PADDING).long())
+        positions = tokens.new_tensor(firsts).view(*tokens.shape, 1)
+        return output.last_hidden_state.float().take_along_dim(positions, dim=1)
+
+
+#: Resolves ``"BiLSTM"`` and ``"Transformer"``.
+token_encoder_resolver: ClassResolver[TokenEncoder] = ClassResolver.from_subclasses(
+    TokenEncoder,  # type: ignore[type-abstract]
+    default=BiLSTMTokenEncoder,
+)

@@ -1,0 +1,155 @@
+"""PyKEEN's TransE, TransH, TransR and ComplEx interactions, with a way to score many candidates at once.
+
+Broadcasting a batch of queries against all entities builds a ``(batch, candidates, dim)`` tensor. These kernels get
+the same ``(batch, candidates)`` scores from matrix products and distance kernels.
+
+A query is an *anchor* (the known entity) and a relation. The *target* is the side that the candidates stand on.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import torch
+from pykeen.nn.modules import ComplExInteraction, TransEInteraction, TransHInteraction, TransRInteraction
+from pykeen.typing import LABEL_TAIL, Target
+from torch import Tensor
+
+__all__ = [
+    "FastComplExInteraction",
+    "FastInteraction",
+    "FastTransEInteraction",
+    "FastTransHInteraction",
+    "FastTransRInteraction",
+    "pairwise_product",
+]
+
+# |q|² + |c|² - 2qc cancels for near vectors. Below this share of |q|² + |c|², we subtract the vectors instead.
+_CANCELLATION = 1e-2
+_EXACT_PAIRS_PER_CHUNK = 8192
+
+
+def pairwise_product(queries: Tensor, candidates: Tensor) -> Tensor:
+    """Multiply ``(batch, dim)`` queries with ``(candidates, dim)`` candidates to ``(batch, candidates)``."""
+    return queries @ candidates.T
+
+
+def _flatten(x: Tensor, normal: Tensor) -> Tensor:
+    """Apply TransH's projection. PyKEEN does not keep the normal at length 1, so nothing here assumes it."""
+    return x - (x * normal).sum(dim=-1, keepdim=True) * normal
+
+
+def _squared_distance(queries: Tensor, candidates: Tensor, normals: Tensor | None = None) -> Tensor:
+    """Compute squared Euclidean distances, shape ``(batch, candidates)``.
+
+    :param normals: shape ``(batch, dim)``. If given, each query sees the candidates after :func:`_flatten`.
+    """
+    size = queries.square().sum(dim=-1, keepdim=True) + torch.linalg.vector_norm(candidates, dim=-1).square()
+    if normals is None:
+        squared = pairwise_product(-2 * queries, candidates).add_(size)
+    else:
+        heights = pairwise_product(normals, candidates)
+        squared = pairwise_product(-2 * _flatten(queries, normals), candidates).add_(size)
+        squared = squared.addcmul_(heights.square(), normals.square().sum(dim=-1, keepdim=True) - 2)
+    with torch.no_grad():
+        slack = squared.sub(size, alpha=_CANCELLATION)
+        if not slack.numel() or slack.amin() > 0:
+            return squared
+    for pairs in (slack <= 0).nonzero().split(_EXACT_PAIRS_PER_CHUNK):
+        rows, columns = pairs.T
+        near = candidates[columns] if normals is None else _flatten(candidates[columns], normals[rows])
+        squared[rows, columns] = (queries[rows] - near).square().sum(dim=-1)
+    return squared
+
+
+class FastInteraction(ABC):
+    """A mixin for an interaction that can score queries against shared candidates."""
+
+    #: The position, among the relation's representations, of the vector that text is mixed into.
+    relation_vector_index = 0
+
+    @property
+    def projects(self) -> bool:
+        """Whether candidates must pass :meth:`project`, so that queries are best grouped by relation."""
+        return False
+
+    def project(self, entities: Tensor, relation: Sequence[Tensor]) -> Tensor:
+        """Bring ``(entities, dim)`` vectors into the space of one relation, whose tensors have shape ``(1, ...)``."""
+        return entities
+
+    @abstractmethod
+    def score_candidates(
+        self, anchors: Tensor, relation: Sequence[Tensor], candidates: Tensor, target: Target
+    ) -> Tensor:
+        """Score each query against each candidate.
+
+        :param anchors: shape ``(batch, dim)``
+        :param relation: each of shape ``(batch, ...)``, or ``(1, ...)`` if :attr:`projects`
+        :param candidates: shape ``(candidates, dim)``, already projected if :attr:`projects`
+        :returns: shape ``(batch, candidates)``
+        """
+
+
+class _FastTranslation(FastInteraction):
+    p: int
+    power_norm: bool
+
+    def score_candidates(
+        self, anchors: Tensor, relation: Sequence[Tensor], candidates: Tensor, target: Target
+    ) -> Tensor:
+        anchors, translation = self.project(anchors, relation), relation[self.relation_vector_index]
+        queries = anchors + translation if target == LABEL_TAIL else anchors - translation
+        if self.p != 2:
+            distances = torch.cdist(queries, candidates, p=self.p)
+            return -(distances**self.p if self.power_norm else distances)
+        squared = _squared_distance(queries, candidates, self._normals(relation))
+        # The floor keeps the root's gradient finite.
+        return -(squared if self.power_norm else squared.clamp_min(1e-30).sqrt())
+
+    def _normals(self, relation: Sequence[Tensor]) -> Tensor | None:
+        return None
+
+
+class FastTransEInteraction(_FastTranslation, TransEInteraction):
+    """TransE, ranked by a distance kernel."""
+
+
+class FastTransHInteraction(_FastTranslation, TransHInteraction):
+    """TransH. With the Euclidean norm, the candidates' projection folds into a second matrix product."""
+
+    relation_vector_index = 1
+
+    @property
+    def projects(self) -> bool:
+        return self.p != 2
+
+    def project(self, entities: Tensor, relation: Sequence[Tensor]) -> Tensor:
+        return _flatten(entities, relation[0])
+
+    def _normals(self, relation: Sequence[Tensor]) -> Tensor:
+        return relation[0]
+
+
+class FastTransRInteraction(_FastTranslation, TransRInteraction):
+    """TransR, with the candidates projected once per relation."""
+
+    @property
+    def projects(self) -> bool:
+        return True
+
+    def project(self, entities: Tensor, relation: Sequence[Tensor]) -> Tensor:
+        projected = entities @ relation[1][0]
+        norms = torch.linalg.vector_norm(projected, ord=self.p, dim=-1, keepdim=True)
+        return projected * (self.max_projection_norm / norms.clamp_min(self.max_projection_norm))
+
+
+class FastComplExInteraction(FastInteraction, ComplExInteraction):
+    """ComplEx, ranked by one real matrix product."""
+
+    def forward(self, h: Tensor, r: Tensor, t: Tensor) -> Tensor:
+        return (torch.view_as_real(h * r) * torch.view_as_real(t)).sum(dim=(-2, -1))
+
+    def score_candidates(
+        self, anchors: Tensor, relation: Sequence[Tensor], candidates: Tensor, target: Target
+    ) -> Tensor:
+        queries = anchors * (relation[0] if target == LABEL_TAIL else relation[0].conj())
+        return pairwise_product(torch.view_as_real(queries).flatten(1), torch.view_as_real(candidates).flatten(1))

@@ -1,0 +1,110 @@
+"""Frozen vectors of the entities' text, which can be extended to entities added later."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from pykeen.nn import Representation
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torch.nn import functional as F
+
+from pykeen_ate.errors import InputError
+from pykeen_ate.text.resolve import VectorSource, load_vectorizer, make_vectorizer
+from pykeen_ate.text.table import TextRecord, TextTable
+from pykeen_ate.text.vectorizer import Vectorizer
+
+__all__ = ["FrozenText"]
+
+_MAX_NAMES = 6
+
+
+def _view(record: TextRecord, name: str) -> str:
+    return ", ".join(record.names[:_MAX_NAMES]) if name == "names" else getattr(record, name)
+
+
+class FrozenText(Representation):
+    """Centred text vectors. They are buffers, so PyKEEN's resets leave them alone.
+
+    Build it with :meth:`fit`. A text without a known word has the zero vector, and ``known`` is ``False`` for it.
+    """
+
+    FILE = "text_vectors.safetensors"
+    vectors: Tensor
+    known: Tensor
+    means: Tensor
+    basis: Tensor
+
+    def __init__(self, vectorizer: Vectorizer, views: Sequence[str], tensors: dict[str, Tensor]) -> None:
+        super().__init__(max_id=len(tensors["vectors"]), shape=tensors["vectors"].shape[1], unique=False)
+        self.vectorizer, self.views = vectorizer, tuple(views)
+        for name in ("vectors", "known", "means", "basis"):
+            self.register_buffer(name, tensors[name], persistent=False)
+
+    @classmethod
+    def fit(
+        cls,
+        table: TextTable,
+        source: VectorSource,
+        *,
+        views: Sequence[str],
+        max_dim: int | None = None,
+        sentences: Sequence[str] = (),
+        **skipgram: Any,
+    ) -> Self:
+        """Encode a table.
+
+        :param source: ``"skipgram"``, a file of word vectors, or a Hugging Face encoder
+        :param views: which of ``"label"``, ``"names"`` and ``"passage"`` to encode, side by side
+        :param max_dim: if given, keep so many principal components, the strongest first
+        :param sentences: further text to train skip-gram vectors on
+        """
+        texts = [*(record.passage for record in table), *(alias for record in table for alias in record.aliases)]
+        # A name may be the only place where its word occurs.
+        vectorizer = make_vectorizer(source, [*texts, *sentences], **{"min_count": 1, **skipgram})
+        raw, known = _encode(vectorizer, table, views)
+        means = raw.sum(dim=0) / known.sum(dim=0).clamp_min(1)
+        vectors, basis = ((raw - means) * known).flatten(1), torch.empty(0)
+        if max_dim is not None:
+            basis = torch.linalg.eigh((vectors.T @ vectors).double()).eigenvectors.flip(1)[:, :max_dim].float()
+            vectors = vectors @ basis
+        return cls(
+            vectorizer, views, {"vectors": vectors, "known": known.any(dim=1)[:, 0], "means": means, "basis": basis}
+        )
+
+    def extend(self, table: TextTable) -> None:
+        """Append entities, in the space of the old ones."""
+        raw, known = (tensor.to(self.vectors.device) for tensor in _encode(self.vectorizer, table, self.views))
+        if unreadable := [record.id for record, ok in zip(table, known.any(dim=1), strict=True) if not ok]:
+            raise InputError(
+                f"The text of {len(unreadable)} new entities, such as {unreadable[0]!r}, has no word that the model "
+                "knows. Give a name or a description in the words of the training text."
+            )
+        vectors = ((raw - self.means) * known).flatten(1)
+        self.vectors = torch.cat([self.vectors, vectors @ self.basis if self.basis.numel() else vectors])
+        self.known = torch.cat([self.known, self.known.new_ones(len(table))])
+        self.max_id = len(self.vectors)
+
+    def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
+        return self.vectors if indices is None else F.embedding(indices, self.vectors)
+
+    def save(self, folder: Path) -> None:
+        """Write the vectors and their vectorizer into a folder."""
+        folder.mkdir(parents=True, exist_ok=True)
+        save_file({name: x.cpu().contiguous() for name, x in self.named_buffers()}, folder / self.FILE)
+        self.vectorizer.save(folder)
+
+    @classmethod
+    def load(cls, folder: Path, *, views: Sequence[str]) -> Self:
+        """Read what :meth:`save` wrote. An encoder is not loaded until an entity is added."""
+        return cls(load_vectorizer(folder), views, load_file(folder / cls.FILE))
+
+
+def _encode(vectorizer: Vectorizer, table: TextTable, views: Sequence[str]) -> tuple[Tensor, Tensor]:
+    """Give unit vectors, shape ``(entities, views, dim)``, and their mask, shape ``(entities, views, 1)``."""
+    vectors, known = zip(*(vectorizer.encode([_view(record, view) for record in table]) for view in views), strict=True)
+    return F.normalize(torch.from_numpy(np.stack(vectors, axis=1)), dim=-1), torch.from_numpy(
+        np.stack(known, 1)[..., None]
+    )

@@ -1,0 +1,58 @@
+"""Two small networks that match a query's text with a candidate's."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pykeen_ate.nn.precision import training_precision
+
+__all__ = ["Towers"]
+
+
+class _Tower(nn.Module):
+    """A linear path that starts as the leading principal components, plus a hidden layer that starts silent."""
+
+    def __init__(self, text_dim: int, hidden_dim: int, dim: int) -> None:
+        super().__init__()
+        self.linear = nn.Parameter(torch.eye(dim, text_dim))
+        self.hidden, self.output = nn.Linear(text_dim, hidden_dim), nn.Linear(hidden_dim, dim)
+        nn.init.normal_(self.hidden.weight, std=0.5)  # the inputs have about unit length
+        nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.output.bias)
+
+    def forward(self, x: Tensor, modulation: tuple[Tensor, ...] | None = None) -> Tensor:
+        with training_precision(self, x.device):
+            hidden, linear = self.hidden(x), F.linear(x, self.linear)
+            if modulation is not None:
+                hidden_scale, hidden_shift, scale, shift = modulation
+                hidden, linear = hidden * (1 + hidden_scale) + hidden_shift, linear * (1 + scale) + 0.1 * shift
+            return F.normalize((linear + 0.2 * self.output(F.gelu(hidden))).float(), dim=-1)
+
+
+class Towers(nn.Module):
+    """Scores a candidate by the cosine between its vector and the query's, times a temperature for the relation.
+
+    The relation scales and shifts the query tower's layers. Nothing here belongs to one entity, so it scores unseen
+    entities as well as any other.
+
+    :param text_dim: the width of the text vectors, whose strongest principal components come first
+    :param num_relations: counting each direction
+    """
+
+    def __init__(self, text_dim: int, num_relations: int, *, hidden_dim: int = 512, dim: int = 256) -> None:
+        super().__init__()
+        self._widths = [hidden_dim, hidden_dim, dim, dim, 1]
+        self.query_tower, self.candidate_tower = _Tower(text_dim, hidden_dim, dim), _Tower(text_dim, hidden_dim, dim)
+        self.relations = nn.Parameter(torch.zeros(num_relations, sum(self._widths)))
+
+    def queries(self, anchors: Tensor, relations: Tensor) -> Tensor:
+        """Map text vectors, shape ``(batch, text_dim)``, and directed relations to vectors ``(batch, dim)``."""
+        # Each relation is in few batches, so its parameters take larger steps than the shared ones.
+        *modulation, temperature = (5 * F.embedding(relations, self.relations)).split(self._widths, dim=1)
+        return self.query_tower(anchors, tuple(modulation)) * (math.log(15) + temperature).exp()
+
+    def candidates(self, entities: Tensor) -> Tensor:
+        """Map text vectors, shape ``(candidates, text_dim)``, to unit vectors ``(candidates, dim)``."""
+        return self.candidate_tower(entities)

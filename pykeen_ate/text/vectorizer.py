@@ -1,0 +1,30 @@
+"""The interface of everything that turns a short text into one vector."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+__all__ = ["Vectorizer"]
+
+
+class Vectorizer(ABC):
+    """A frozen map from texts to vectors: the mean of word vectors, or a sentence encoder."""
+
+    @property
+    @abstractmethod
+    def dim(self) -> int:
+        """The width of the vectors."""
+
+    @abstractmethod
+    def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Encode texts, each independently of the others.
+
+        :returns: the vectors, shape ``(texts, dim)``, and a mask of shape ``(texts,)`` that is ``True`` where a text
+            has a known word. The other vectors are zero.
+        """
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write what :func:`~pykeen_ate.text.resolve.load_vectorizer` needs into an existing folder."""

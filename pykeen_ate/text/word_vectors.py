@@ -1,0 +1,163 @@
+"""Word vectors: skip-gram trained on the user's text (An et al., section 4.1), or read from the user's file."""
+
+import hashlib
+import json
+import logging
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from tqdm.auto import tqdm
+
+from pykeen_ate.errors import InputError
+from pykeen_ate.storage import atomic_file, cache_directory
+from pykeen_ate.text.tokens import split_camel_case, stem, tokenize
+from pykeen_ate.text.vectorizer import Vectorizer
+
+__all__ = ["WordVectors", "read_word_vectors", "train_word_vectors"]
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = "1"
+#: Of a user's file we keep so many leading words, for entities added later, and any other that the text has.
+KEPT_WORDS = 200_000
+
+
+class WordVectors(Vectorizer):
+    """A table of word vectors. A text's vector is the mean over its known words.
+
+    :param words: lowercased words
+    :param vectors: shape ``(words, dim)``
+    :param stemmed: whether the words are stems, so that a word is stemmed before it is looked up
+    """
+
+    FILE = "word_vectors.safetensors"
+
+    def __init__(self, words: Sequence[str], vectors: np.ndarray, *, stemmed: bool = False) -> None:
+        self.words, self.vectors, self.stemmed = list(words), np.asarray(vectors, dtype=np.float32), stemmed
+        self._rows = {word: row for row, word in enumerate(self.words)}
+
+    def __repr__(self) -> str:
+        return f"WordVectors({len(self.words)} words, {self.dim} dimensions)"
+
+    @property
+    def dim(self) -> int:
+        return self.vectors.shape[1]
+
+    def look_up(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Give lowercased words' vectors, shape ``(words, dim)``, and a mask that is ``True`` for the known ones."""
+        keys = stem(words) if self.stemmed else words
+        rows = [self._rows.get(key, self._rows.get(word, -1)) for key, word in zip(keys, words, strict=True)]
+        known = np.array(rows, dtype=np.int64) >= 0
+        vectors = np.zeros((len(words), self.dim), dtype=np.float32)
+        vectors[known] = self.vectors[[row for row in rows if row >= 0]]
+        return vectors, known
+
+    def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        means, known = np.zeros((len(texts), self.dim), dtype=np.float32), np.zeros(len(texts), dtype=bool)
+        for position, text in enumerate(texts):
+            vectors, found = self.look_up([word for word in _words(text) if word[0].isalnum()])
+            if found.any():
+                means[position], known[position] = vectors[found].mean(axis=0), True
+        return means, known
+
+    def save(self, folder: Path) -> None:
+        metadata = {"format_version": FORMAT_VERSION, "stemmed": json.dumps(self.stemmed)}
+        words = np.frombuffer(json.dumps(self.words).encode(), dtype=np.uint8)
+        with atomic_file(folder / self.FILE) as draft:
+            save_file({"words": words, "vectors": np.ascontiguousarray(self.vectors)}, draft, metadata=metadata)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read what :meth:`save` wrote."""
+        with safe_open(folder / cls.FILE, framework="np") as file:
+            if file.metadata()["format_version"] != FORMAT_VERSION:
+                raise InputError(f"{folder / cls.FILE} is from a newer pykeen_ate. Upgrade to read it.")
+            words = json.loads(file.get_tensor("words").tobytes())
+            return cls(words, file.get_tensor("vectors"), stemmed=json.loads(file.metadata()["stemmed"]))
+
+
+def _words(text: str) -> list[str]:
+    return tokenize(split_camel_case(text))
+
+
+class _Passes:
+    """Stemmed sentences that gensim can read several times, with one progress bar over all passes."""
+
+    def __init__(self, texts: Iterable[str], passes: int) -> None:
+        self.sentences = [[sys.intern(word) for word in stem(_words(text))] for text in texts]
+        total = len(self.sentences) * passes
+        self.progress = tqdm(total=total, desc="Training word vectors", unit="text", unit_scale=True, delay=2)
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for sentence in self.sentences:
+            self.progress.update()
+            yield sentence
+
+
+def train_word_vectors(
+    texts: Sequence[str], *, dim: int = 200, min_count: int = 5, window: int = 5, epochs: int = 5, negatives: int = 10
+) -> WordVectors:
+    """Train skip-gram vectors on lowercased stems, by default at the paper's settings. The result is cached.
+
+    One thread and a fixed seed make the vectors a function of the text and the settings alone.
+    """
+    settings = {"vector_size": dim, "min_count": min_count, "window": window, "epochs": epochs, "negative": negatives}
+    key = hashlib.sha256(json.dumps([FORMAT_VERSION, settings, list(texts)]).encode()).hexdigest()[:32]
+    folder = cache_directory("words", key)
+    if (folder / WordVectors.FILE).is_file():
+        return WordVectors.load(folder)
+
+    from gensim.models import Word2Vec
+
+    passes = _Passes(texts, passes=epochs)
+    model = Word2Vec(sg=1, workers=1, seed=0, **settings)
+    model.build_vocab(passes.sentences)
+    with passes.progress:
+        if len(model.wv):
+            model.train(passes, total_examples=model.corpus_count, epochs=epochs)
+    vectors = WordVectors(model.wv.index_to_key, model.wv.vectors.reshape(-1, dim), stemmed=True)
+    vectors.save(folder)
+    return vectors
+
+
+def read_word_vectors(path: Path, texts: Iterable[str] = ()) -> WordVectors:
+    """Read a word2vec (text, or binary as ``.bin``), GloVe or fastText file, compressed or not.
+
+    Words are lowercased; of several spellings the file's first counts, which is the most frequent.
+
+    :param texts: their words are kept wherever they stand in the file, and built from subwords by fastText
+    """
+    try:
+        table = _read_with_gensim(path)
+    except (ValueError, EOFError, OSError, NotImplementedError) as error:
+        raise InputError(f"{path} is not a whole word2vec, GloVe or fastText file: {error}") from error
+    wanted = {word for text in texts for word in _words(text) if word[0].isalnum()}
+    keys: dict[str, str] = {}
+    for position, key in enumerate(table.index_to_key):
+        if key is not None and (position < KEPT_WORDS or key.lower() in wanted):  # gensim leaves None for a repeat
+            keys.setdefault(key.lower(), key)
+    keys.update({word: word for word in sorted(wanted - keys.keys()) if word in table})
+    logger.warning("%s has vectors for %d of the text's %d words.", path.name, len(wanted & keys.keys()), len(wanted))
+    return WordVectors(list(keys), np.stack([table[key] for key in keys.values()]))
+
+
+def _read_with_gensim(path: Path) -> Any:
+    from gensim.models import KeyedVectors
+    from gensim.models.fasttext import load_facebook_vectors
+    from gensim.utils import open as open_compressed
+
+    name = str(path.resolve())
+    with open_compressed(name, "rb") as file:
+        first_line = file.readline(1_000_000)
+    if first_line.startswith((793712314).to_bytes(4, "little")):  # fastText's magic number
+        return load_facebook_vectors(name)
+    fields = first_line.decode("utf-8-sig", errors="replace").split()
+    if len(fields) < 2:
+        raise ValueError("line 1 is neither a header nor a word with its numbers")
+    has_header = len(fields) == 2 and all(field.isdigit() for field in fields)
+    return KeyedVectors.load_word2vec_format(name, binary=".bin" in path.suffixes, no_header=not has_header)

@@ -1,0 +1,31 @@
+"""Training with shared negatives and sparse updates, for any PyKEEN model. Importing this registers the parts."""
+
+import pykeen.datasets  # noqa: F401  # loads our entry point before any of PyKEEN's other packages is half built
+from class_resolver.contrib.torch import optimizer_resolver
+from pykeen.losses import loss_resolver
+from pykeen.sampling import negative_sampler_resolver
+from pykeen.stoppers import stopper_resolver
+from pykeen.training import training_loop_resolver
+
+from pykeen_ate.training.loop import SharedNegativesTrainingLoop
+from pykeen_ate.training.loss import SampledSoftmaxLoss
+from pykeen_ate.training.mention_sampler import MentionNegativeSampler
+from pykeen_ate.training.optimizer import AdagradAdam
+from pykeen_ate.training.sampler import SharedNegativeSampler
+from pykeen_ate.training.stopper import SampledEarlyStopper
+
+__all__ = [
+    "AdagradAdam",
+    "MentionNegativeSampler",
+    "SampledEarlyStopper",
+    "SampledSoftmaxLoss",
+    "SharedNegativeSampler",
+    "SharedNegativesTrainingLoop",
+]
+
+training_loop_resolver.register(SharedNegativesTrainingLoop)
+negative_sampler_resolver.register(SharedNegativeSampler)
+negative_sampler_resolver.register(MentionNegativeSampler)
+loss_resolver.register(SampledSoftmaxLoss)
+optimizer_resolver.register(AdagradAdam)
+stopper_resolver.register(SampledEarlyStopper)

@@ -1,0 +1,174 @@
+"""A training loop whose step does not depend on the number of entities."""
+
+import gc
+import hashlib
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from pykeen.stoppers import EarlyStopper
+from pykeen.training import TrainingLoop
+from pykeen.triples import CoreTriplesFactory
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from pykeen_ate.training.batches import SharedBatch, SharedBatches, batch_loss
+from pykeen_ate.training.optimizer import sparse_gradients
+from pykeen_ate.training.snapshot import read_snapshot, write_snapshot
+
+__all__ = ["SharedNegativesTrainingLoop"]
+
+logger = logging.getLogger(__name__)
+
+
+class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
+    """Scores each batch against one shared set of negatives, and updates only the embedding rows it touched.
+
+    It trains any PyKEEN model. Updates are sparse with ``AdagradAdam``, ``Adagrad``, ``SparseAdam`` and plain
+    ``SGD``. With an early stopper, the best validated weights are kept even when the epochs run out first.
+
+    :param num_negatives: the entities drawn for each batch
+    :param relation_run: see :class:`~pykeen_ate.training.batches.SharedBatches`
+    :param resume_directory: where to keep the state between epochs, without pickle. The same training, started
+        again, goes on from there.
+    :param resume_seconds: the least time between two writes of that state
+    """
+
+    def __init__(
+        self,
+        *,
+        num_negatives: int = 1024,
+        relation_run: int | None = None,
+        resume_directory: str | None = None,
+        resume_seconds: float = 30.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if self.loss_weighter is not None or self.mode is not None:
+            raise ValueError("The SharedNegatives loop supports neither loss weights nor PyKEEN's inductive modes.")
+        self.num_negatives, self.relation_run = num_negatives, relation_run
+        self.resume_directory, self.resume_seconds = resume_directory, resume_seconds
+        self._snapshot: Path | None = None
+        self._stopper: EarlyStopper | None = None
+
+    def train(self, triples_factory: CoreTriplesFactory, *args: Any, **kwargs: Any) -> list[float] | None:
+        stopper = kwargs.get("stopper")
+        self._stopper = stopper if isinstance(stopper, EarlyStopper) else None
+        self._snapshot, self._last_write = None, time.monotonic()
+        if self.resume_directory is not None:
+            self._snapshot = Path(self.resume_directory, f"{self._digest(triples_factory, args, kwargs)}.safetensors")
+            if self._snapshot.is_file():
+                if self._resume(read_snapshot(self._snapshot)):
+                    return self.losses_per_epochs
+                kwargs["continue_training"] = True
+        # PyKEEN collects garbage after every epoch, which takes longer than an epoch of a small graph.
+        gc.freeze()
+        try:
+            with sparse_gradients(self.model, self.optimizer):
+                losses = super().train(triples_factory, *args, **kwargs)
+        finally:
+            gc.unfreeze()
+        self.model.zero_grad()
+        self._keep_best_weights()
+        if self._snapshot is not None:
+            write_snapshot(self._progress(finished=True), self._snapshot)
+        return losses
+
+    def _keep_best_weights(self) -> None:
+        """Do what PyKEEN does only when its stopper fires."""
+        stopper = self._stopper
+        if stopper is None or stopper.stopped or stopper.best_epoch is None:
+            return
+        if not stopper.should_evaluate(self._epoch) and stopper.should_stop(self._epoch):
+            return
+        if stopper.best_model_path is not None and stopper.best_model_path.is_file():
+            self.model.load_state_dict(torch.load(stopper.best_model_path, weights_only=True))
+            if stopper.clean_up_checkpoint:
+                stopper.best_model_path.unlink()
+
+    def _digest(self, factory: CoreTriplesFactory, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        """Hash all that decides the outcome, so that only the same training is resumed."""
+        options = {key: kwargs.get(key) for key in ("num_epochs", "batch_size", "label_smoothing")}
+        loss = {key: value for key, value in vars(self.loss).items() if isinstance(value, int | float | str)}
+        settings = [self.checksum, self.model._random_seed, self.num_negatives, self.relation_run, args, options, loss]
+        settings.append(self.lr_scheduler and self.lr_scheduler.state_dict())
+        tensors = [factory.mapped_triples, *self.model.state_dict().values()]
+        if self._stopper is not None:
+            settings.append(self._stopper.get_summary_dict())
+            tensors.append(self._stopper.evaluation_triples_factory.mapped_triples)
+        digest = hashlib.sha256(repr(settings).encode())
+        for tensor in tensors:
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()[:32]
+
+    def _progress(self, *, finished: bool) -> dict[str, Any]:
+        state = {
+            "finished": finished,
+            "epoch": self._epoch,
+            "losses": self.losses_per_epochs,
+            "model": self.model.state_dict(),
+            "stopper": self._stopper and dict(self._stopper.get_summary_dict()),
+        }
+        if finished:
+            return state
+        best_path = self._stopper and self._stopper.best_model_path
+        return {
+            **state,
+            "optimizer": self.optimizer.state_dict(),
+            "scheduler": self.lr_scheduler and self.lr_scheduler.state_dict(),
+            "random": torch.get_rng_state(),
+            "best": torch.load(best_path, weights_only=True) if best_path and best_path.is_file() else None,
+        }
+
+    def _resume(self, state: dict[str, Any]) -> bool:
+        """Take up a stored state, and say whether its training had finished."""
+        logger.info("Resuming after epoch %d from %s", state["epoch"], self._snapshot)
+        self._epoch, self.losses_per_epochs = state["epoch"], state["losses"]
+        self.model.load_state_dict(state["model"])
+        if self._stopper is not None:
+            self._stopper._write_from_summary_dict(**state["stopper"])
+        if state["finished"]:
+            return True
+        self.optimizer.load_state_dict(state["optimizer"])
+        if self.lr_scheduler is not None:
+            self.lr_scheduler.load_state_dict(state["scheduler"])
+        if self._stopper is not None and self._stopper.best_model_path and state["best"] is not None:
+            torch.save(state["best"], self._stopper.best_model_path)
+        torch.set_rng_state(state["random"])
+        return False
+
+    def _train_epoch(self, *args: Any, **kwargs: Any) -> float:
+        # Before an epoch, the stopper and the scheduler have seen the last one.
+        if self._snapshot and self._epoch and time.monotonic() - self._last_write >= self.resume_seconds:
+            write_snapshot(self._progress(finished=False), self._snapshot)
+            self._last_write = time.monotonic()
+        return super()._train_epoch(*args, **kwargs)
+
+    def _create_training_data_loader(
+        self, triples_factory: CoreTriplesFactory, *, sampler: str | None, batch_size: int, drop_last: bool, **_: Any
+    ) -> DataLoader[SharedBatch]:
+        if sampler is not None:
+            raise ValueError(f"The SharedNegatives loop does not support sampler={sampler!r}.")
+        batches = SharedBatches(
+            triples_factory,
+            batch_size=batch_size,
+            num_negatives=self.num_negatives,
+            relation_run=self.relation_run,
+            drop_last=drop_last,
+        )
+        # A batch is a slice and one random draw: workers or pinned memory would only add to that.
+        return DataLoader(batches, batch_size=None)
+
+    @staticmethod
+    def _get_batch_size(batch: SharedBatch) -> int:
+        return len(batch.positives)
+
+    def _process_batch(
+        self, batch: SharedBatch, start: int, stop: int, label_smoothing: float = 0.0, slice_size: int | None = None
+    ) -> Tensor:
+        return batch_loss(self.model, batch._replace(positives=batch.positives[start:stop]), label_smoothing)
+
+    def _slice_size_search(self, **_: Any) -> int:
+        raise MemoryError("One triple and its negatives do not fit in memory. Lower num_negatives.")

@@ -1,0 +1,64 @@
+"""Negatives that the text mentions."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from pykeen.sampling import BernoulliNegativeSampler
+from torch import Tensor
+
+from pykeen_ate.mentions.arrays import rank_in_groups
+from pykeen_ate.nn.edges import Edges
+from pykeen_ate.nn.triple_mentions import TripleMentions
+
+__all__ = ["MentionNegativeSampler"]
+
+# Filtering all partners of a much-mentioned entity would cost more than the step.
+_MAX_PARTNERS = 96
+
+
+class MentionNegativeSampler(BernoulliNegativeSampler):
+    """Corrupts a triple into one that has a mention but is no training triple; at random where there is none.
+
+    A text model that sees only random negatives learns that any mention means true.
+
+    :param mentions: a text model's ``mentions``
+    """
+
+    def __init__(self, *, mapped_triples: Tensor, mentions: TripleMentions, **kwargs: Any) -> None:
+        super().__init__(mapped_triples=mapped_triples, **kwargs)
+        self.mentions, self._known = mentions, Edges(mapped_triples)
+
+    def choose_sides(self, positives: Tensor) -> Tensor:
+        """Choose the column to corrupt, 0 or 2, by Bernoulli sampling. With inverse triples it is the tail's."""
+        chance = self.corrupt_head_probability.to(positives.device)[positives[:, 1]]
+        return 2 * ((torch.rand_like(chance) >= chance) | self.mentions.inverse_triples)
+
+    def mentioned_negatives(self, positives: Tensor, sides: Tensor) -> tuple[Tensor, Tensor]:
+        """Corrupt the given column of ``(batch, 3)`` triples.
+
+        :returns: triples of shape ``(batch, negatives, 3)``, and a mask that is ``True`` where one was found
+        """
+        batch, columns = positives.cpu().numpy(), sides.cpu().numpy()
+        owners, partners = self.mentions.mentions.partners(batch[np.arange(len(batch)), 2 - columns])
+        order = np.argsort(owners + torch.rand(len(owners), dtype=torch.double).numpy())
+        order = order[rank_in_groups(owners) < _MAX_PARTNERS]
+        owners, triples = owners[order], batch[owners[order]]
+        triples[np.arange(len(triples)), columns[owners]] = partners[order]
+
+        kept = self.mentions.select(triples, 1)[0]
+        heads, relations, tails = torch.from_numpy(triples[kept]).T
+        kept = kept[~self._known.contains(heads, 2 * relations, tails).numpy()]
+        kept = kept[rank_in_groups(owners[kept]) < self.num_negs_per_pos]
+        slots = owners[kept], rank_in_groups(owners[kept])
+
+        negatives = np.repeat(batch[:, None], self.num_negs_per_pos, axis=1)
+        found = np.zeros(negatives.shape[:2], dtype=bool)
+        negatives[slots], found[slots] = triples[kept], True
+        return torch.as_tensor(negatives).to(positives.device), torch.as_tensor(found).to(positives.device)
+
+    def corrupt_batch(self, positive_batch: Tensor) -> Tensor:
+        positives = positive_batch.view(-1, 3)
+        negatives, found = self.mentioned_negatives(positives, self.choose_sides(positives))
+        negatives = torch.where(found.unsqueeze(-1), negatives, super().corrupt_batch(positives))
+        return negatives.view(*positive_batch.shape[:-1], -1, 3)

@@ -1,0 +1,96 @@
+"""An optimizer for models that have both embedding tables and networks, and sparse gradients for the tables."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from pykeen.nn import Embedding
+from torch import Tensor, nn
+
+__all__ = ["AdagradAdam", "constrain_touched_rows", "sparse_gradients"]
+
+
+class AdagradAdam(torch.optim.Optimizer):
+    """Adagrad on the touched rows of a sparse gradient, and AdamW on a dense one.
+
+    The two kinds need rates a hundredfold apart. Parameter groups cannot give that, since PyKEEN merges them when
+    training starts.
+
+    :param lr: the rate for sparse gradients
+    :param dense_lr: the rate for dense gradients. A scheduler scales it along with ``lr``.
+    :param weight_decay: AdamW's decay
+    """
+
+    def __init__(
+        self, params: Iterable[Tensor], lr: float = 0.1, dense_lr: float = 1e-3, weight_decay: float = 0.0
+    ) -> None:
+        super().__init__(params, {"lr": lr, "dense_lr": dense_lr, "weight_decay": weight_decay})
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = None if closure is None else closure()
+        with torch.no_grad():
+            for group in self.param_groups:
+                dense_lr = group["dense_lr"] * (group["lr"] / group["initial_lr"] if group.get("initial_lr") else 1)
+                for weight in group["params"]:
+                    if weight.grad is not None and weight.grad.is_sparse:
+                        self._adagrad(weight, group["lr"])
+                    elif weight.grad is not None:
+                        self._adamw(weight, weight.grad, dense_lr, group["weight_decay"])
+        return loss
+
+    def _adagrad(self, weight: Tensor, lr: float) -> None:
+        state = self.state[weight]
+        if not state:
+            state["sum"] = torch.zeros_like(weight)
+        assert weight.grad is not None
+        rows, positions = weight.grad._indices()[0].unique(return_inverse=True)
+        gradient = weight.new_zeros(len(rows), weight.shape[1]).index_add_(0, positions, weight.grad._values())
+        sums = state["sum"].index_select(0, rows).addcmul_(gradient, gradient)
+        state["sum"].index_copy_(0, rows, sums)
+        weight.index_add_(0, rows, gradient.div_(sums.sqrt_().add_(1e-10)).mul_(-lr))
+
+    def _adamw(self, weight: Tensor, gradient: Tensor, lr: float, weight_decay: float) -> None:
+        state = self.state[weight]
+        if not state:
+            state.update(step=torch.zeros(()), mean=torch.zeros_like(weight), square=torch.zeros_like(weight))
+        step = float(state["step"].add_(1))
+        state["mean"].lerp_(gradient, 0.1)
+        state["square"].mul_(0.99).addcmul_(gradient, gradient, value=0.01)
+        spread = state["square"].div(1 - 0.99**step).sqrt_().add_(1e-8)
+        weight.mul_(1 - lr * weight_decay).addcdiv_(state["mean"], spread, value=-lr / (1 - 0.9**step))
+
+
+@contextlib.contextmanager
+def sparse_gradients(model: nn.Module, optimizer: torch.optim.Optimizer) -> Iterator[None]:
+    """Let the model's embedding tables give sparse gradients, if the optimizer takes them."""
+    takes_sparse = isinstance(optimizer, AdagradAdam | torch.optim.SparseAdam) or (
+        isinstance(optimizer, torch.optim.Adagrad | torch.optim.SGD)
+        and not (optimizer.defaults["weight_decay"] or optimizer.defaults.get("momentum"))
+    )
+    tables = [table for table in model.modules() if takes_sparse and type(table) is nn.Embedding and not table.sparse]
+    for table in tables:
+        table.sparse = True
+    try:
+        yield
+    finally:
+        for table in tables:
+            table.sparse = False
+
+
+def constrain_touched_rows(model: nn.Module) -> None:
+    """Do what PyKEEN's ``post_parameter_update`` does, but after a sparse step constrain only the rows it moved."""
+    for module in model.modules():
+        if module is model or not hasattr(module, "post_parameter_update"):
+            continue
+        if isinstance(module, Embedding) and module.constrainer is not None:
+            weight = module._embeddings.weight
+            if weight.grad is not None and weight.grad.is_sparse:
+                with torch.no_grad():
+                    rows = weight.grad._indices()[0].unique()
+                    vectors = module.constrainer(module._plain_forward(rows))
+                    weight.index_copy_(
+                        0, rows, (torch.view_as_real(vectors) if module.is_complex else vectors).flatten(1)
+                    )
+                continue
+        module.post_parameter_update()  # type: ignore[operator]
