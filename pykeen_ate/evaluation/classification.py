@@ -1,0 +1,211 @@
+"""Triple classification: is this triple true? (Socher et al. 2013; section 4.3 of An et al. 2018)."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import pandas as pd
+import torch
+from pykeen.datasets import Dataset
+from pykeen.evaluation import Evaluator, MetricResults
+from pykeen.models import Model
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from pykeen_ate.datasets import LabelledTriples
+from pykeen_ate.errors import InputError
+from pykeen_ate.evaluation.negatives import sample_negatives
+from pykeen_ate.evaluation.thresholds import Calibration
+from pykeen_ate.nn.edges import Edges
+
+__all__ = [
+    "TripleClassificationEvaluator",
+    "TripleClassificationResults",
+    "calibrate",
+    "classification_examples",
+    "classification_scores",
+]
+
+logger = logging.getLogger(__name__)
+
+_METRICS = ("accuracy", "f1", "precision", "recall", "roc_auc", "brier_score")
+_TRAINING_EXAMPLES = 10_000
+
+
+@torch.no_grad()
+def classification_scores(
+    model: Model, triples: Tensor, *, batch_size: int | None = None, use_tqdm: bool = True
+) -> Tensor:
+    """Score ``(n, 3)`` triples, with the factory's relation ids, for classification: shape ``(n,)``, on the CPU.
+
+    This is the model's own ``classification_scores`` if it has one, and otherwise its ``predict_hrt``. For a model
+    with inverse triples, it is the mean of both directions.
+    """
+    model.eval()
+    scores, size = [torch.empty(0)], batch_size or 1024
+    hidden = not use_tqdm or len(triples) <= size
+    for batch in tqdm(triples.split(size) if len(triples) else (), "Scoring", leave=False, disable=hidden, delay=1):
+        if hasattr(model, "classification_scores"):
+            values = model.classification_scores(batch)  # type: ignore[operator]
+        else:
+            values = model.predict_hrt(batch)
+            if model.use_inverse_triples:
+                inverse = model.score_hrt_inverse(model.relation_inverter.map(batch.to(model.device), index=1))
+                values = (values + (inverse.sigmoid() if model.predict_with_sigmoid else inverse)) / 2
+        scores.append(values.flatten().float().cpu())
+    return torch.cat(scores)
+
+
+def calibrate(model: Model, examples: LabelledTriples, **kwargs: Any) -> Calibration:
+    """Fit thresholds and probabilities to validation examples. The options are :func:`classification_scores`'s."""
+    scores = classification_scores(model, examples.triples, **kwargs)
+    return Calibration.fit(scores, examples.triples[:, 1], examples.labels, model.num_real_relations)
+
+
+def classification_examples(dataset: Dataset, split: str, seed: int = 0) -> LabelledTriples:
+    """Give the labelled rows of ``"validation"`` or ``"testing"``, or else its triples with sampled negatives."""
+    if split in (labelled := getattr(dataset, "labelled", {})):
+        return labelled[split]
+    if split not in (factories := dataset.factory_dict):
+        raise InputError(f"The dataset has no {split} split, which triple classification needs.")
+    # Filtering the validation negatives by test triples would let those reach the thresholds.
+    known = [factory.mapped_triples for name, factory in factories.items() if name != "testing"]
+    return sample_negatives(factories[split].mapped_triples, torch.cat(known), seed=seed)
+
+
+class TripleClassificationKey(NamedTuple):
+    """Names a metric."""
+
+    metric: str
+
+
+class TripleClassificationResults(MetricResults[TripleClassificationKey]):
+    """``accuracy``, ``f1``, ``precision``, ``recall``, ``roc_auc`` and ``brier_score``, and the rows behind them."""
+
+    metrics: ClassVar[Mapping[str, Any]] = {}
+    #: ``head``, ``relation``, ``tail``, ``label``, ``score``, ``prediction`` and ``probability`` of each example.
+    rows: pd.DataFrame
+    #: Its ``true_share`` is the share of true triples that the probabilities assume.
+    calibration: Calibration
+
+    @classmethod
+    def key_from_string(cls, s: str | None) -> TripleClassificationKey:
+        """Parse a metric's name; the default is accuracy."""
+        name = {"auc": "roc_auc"}.get(name := (s or "accuracy").lower(), name)
+        if name not in _METRICS:
+            raise InputError(f"Triple classification has no metric {s!r}. Choose among {', '.join(_METRICS)}.")
+        return TripleClassificationKey(name)
+
+    @classmethod
+    def from_scores(
+        cls, scores: Tensor, examples: LabelledTriples, calibration: Calibration
+    ) -> "TripleClassificationResults":
+        """Judge scores of shape ``(n,)``."""
+        from sklearn import metrics
+
+        triples, labels = examples.triples.cpu(), examples.labels.cpu().numpy()
+        predictions = calibration.predict(scores, triples[:, 1]).numpy()
+        probabilities = calibration.probabilities(scores, triples[:, 1]).numpy()
+        margins = (scores.cpu() - calibration.thresholds[triples[:, 1]]).numpy()  # unlike probabilities, never saturate
+        precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+            labels, predictions, average="binary", zero_division=0
+        )
+        auc = metrics.roc_auc_score(labels, margins) if 0 < labels.sum() < len(labels) else float("nan")
+        values = (labels == predictions).mean(), f1, precision, recall, auc, ((probabilities - labels) ** 2).mean()
+        results = cls(dict(zip(_METRICS, map(float, values), strict=True)))
+        results.calibration = calibration
+        results.rows = pd.DataFrame(triples.numpy(), columns=["head", "relation", "tail"]).assign(
+            label=labels, score=scores.cpu().numpy(), prediction=predictions, probability=probabilities
+        )
+        return results
+
+    @property
+    def per_relation(self) -> pd.DataFrame:
+        """The number of ``rows`` and the ``accuracy``, by relation id."""
+        groups = (self.rows["label"] == self.rows["prediction"]).groupby(self.rows["relation"])
+        return pd.DataFrame({"rows": groups.size(), "accuracy": groups.mean()})
+
+
+class TripleClassificationEvaluator(Evaluator[TripleClassificationKey]):
+    """Classify triples with a threshold for each relation, chosen for accuracy on the validation split.
+
+    ::
+
+        pipeline(dataset=dataset, ..., evaluator="TripleClassification", evaluator_kwargs=dict(dataset=dataset))
+
+    The pipeline shows an evaluator true triples only, so it needs ``dataset`` to find labelled rows. Otherwise it
+    samples negatives, and takes the last of the pipeline's filter triples as the validation split.
+    """
+
+    metric_result_cls = TripleClassificationResults
+
+    def __init__(self, dataset: Dataset | None = None, seed: int = 0, batch_size: int | None = None) -> None:
+        """Initialize the evaluator.
+
+        :param dataset: gives the validation split, and labelled rows if it has them
+        :param seed: decides the negatives, where they are sampled
+        """
+        super().__init__(filtered=True, batch_size=batch_size)
+        self.dataset, self.seed = dataset, seed
+
+    def evaluate(  # type: ignore[override]
+        self,
+        model: Model,
+        mapped_triples: Tensor,
+        batch_size: int | None = None,
+        *,
+        use_tqdm: bool = True,
+        additional_filter_triples: Tensor | Sequence[Tensor] | None = None,
+        **kwargs: Any,
+    ) -> TripleClassificationResults:
+        """Classify ``(n, 3)`` true triples and as many false ones; for a labelled split, all of its rows.
+
+        Options that concern ranking only are ignored.
+        """
+        if restrictions := [key for key, value in kwargs.items() if key.startswith("restrict") and value is not None]:
+            raise InputError(f"Triple classification does not take {restrictions[0]}. Pass only the triples you want.")
+        given = additional_filter_triples
+        known = [part.cpu() for part in ([given] if isinstance(given, Tensor) else given or [])]
+        if self.dataset is None:
+            validation, examples = self._sample(model, mapped_triples.cpu(), known)
+        else:
+            validation = classification_examples(self.dataset, "validation", self.seed)
+            examples = self._select(self.dataset, mapped_triples.cpu(), known)
+        options: dict[str, Any] = {"batch_size": batch_size or self.batch_size, "use_tqdm": use_tqdm}
+        scores = classification_scores(model, examples.triples, **options)
+        return TripleClassificationResults.from_scores(scores, examples, calibrate(model, validation, **options))
+
+    def _select(self, dataset: Dataset, triples: Tensor, known: list[Tensor]) -> LabelledTriples:
+        for split, factory in reversed(list(dataset.factory_dict.items())):
+            if torch.equal(factory.mapped_triples, triples):
+                return classification_examples(dataset, split, self.seed)
+        if getattr(dataset, "labelled", None):
+            logger.warning("These triples are not a whole split, so negatives are sampled, not the labelled ones.")
+        known = [*known, *(factory.mapped_triples for factory in dataset.factory_dict.values())]
+        return sample_negatives(triples, torch.cat(known), self.seed)
+
+    def _sample(self, model: Model, triples: Tensor, known: list[Tensor]) -> tuple[LabelledTriples, LabelledTriples]:
+        if not known:
+            raise InputError("Thresholds need other triples: give the evaluator a dataset with a validation split.")
+        if getattr(getattr(model, "context", None), "labelled_validation", None) is not None:
+            logger.warning("Negatives are sampled. For the labelled ones, pass evaluator_kwargs=dict(dataset=...).")
+        positives = known[-1]
+        if len(known) == 1:
+            logger.warning("The evaluator has no validation triples, so it fits its thresholds on training triples.")
+            order = torch.randperm(len(positives), generator=torch.Generator().manual_seed(self.seed))
+            positives = positives[order[:_TRAINING_EXAMPLES]]
+        elif Edges(positives).contains(triples[:, 0], 2 * triples[:, 1], triples[:, 2]).all():
+            raise InputError("The last filter triples hold those to classify. Give the evaluator the dataset instead.")
+        facts = torch.cat(known)
+        return sample_negatives(positives, facts, self.seed), sample_negatives(triples, facts, self.seed)
+
+    def process_scores_(self, *args: Any, **kwargs: Any) -> None:
+        """Refuse scores of all candidates: :meth:`evaluate` scores single triples."""
+        raise NotImplementedError("Triple classification scores single triples. Call evaluate().")
+
+    def finalize(self) -> TripleClassificationResults:
+        """Refuse, since nothing is accumulated: :meth:`evaluate` gives the results."""
+        raise NotImplementedError("Triple classification keeps no state. Call evaluate().")
+
+    def clear(self) -> None:
+        """Do nothing, since nothing is accumulated."""

@@ -1,0 +1,55 @@
+"""False triples for classification, where a dataset publishes none."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pykeen_ate.datasets import LabelledTriples
+from pykeen_ate.mentions.arrays import pack
+from pykeen_ate.nn.edges import Edges
+
+__all__ = ["sample_negatives"]
+
+_DRAWS = 24
+
+
+def sample_negatives(positives: Tensor, known: Tensor, seed: int = 0) -> LabelledTriples:
+    """Give the positives, followed by one false triple for each.
+
+    The head or the tail is replaced with another entity that has this role in this relation somewhere, so that its
+    type does not give it away (Socher et al. 2013). Where the relation offers none, any entity will do. Only a
+    positive whose every corruption is a fact gets no negative.
+
+    :param positives: shape ``(n, 3)``
+    :param known: shape ``(m, 3)``; further facts. No negative is among these or the positives.
+    :returns: rows on the CPU
+    """
+    positives = positives.cpu()
+    edges, generator = Edges(torch.cat([known.cpu(), positives])), np.random.default_rng(seed)
+    _, first = np.unique(pack(edges.relations, edges.targets), return_index=True)
+    roles, members = edges.relations[first], edges.targets[first]
+
+    negatives, pending = positives.numpy().copy(), np.arange(len(positives))
+    for _ in range(_DRAWS if len(pending) else 0):
+        heads, relations, tails = negatives[pending].T
+        for_head = generator.integers(2, size=len(pending))
+        anchors, directed = np.where(for_head, tails, heads), 2 * relations + for_head
+        drawn = members[generator.integers(roles.searchsorted(directed), roles.searchsorted(directed, side="right"))]
+        found = ~edges.contains(*map(torch.from_numpy, (anchors, directed, drawn))).numpy() & (drawn != anchors)
+        negatives[pending[found], 2 - 2 * for_head[found]] = drawn[found]
+        if not len(pending := pending[~found]):
+            break
+
+    entities, kept = np.unique(members), np.ones(len(positives), dtype=bool)
+    for row in pending:
+        head, relation, tail = negatives[row]
+        for for_head in generator.permutation(2):
+            anchor = tail if for_head else head
+            _, answers = edges.answers(torch.tensor([anchor]), torch.tensor([2 * relation + for_head]))
+            if len(free := np.setdiff1d(entities, answers.numpy(), assume_unique=True)):
+                negatives[row, 2 - 2 * for_head] = generator.choice(free[free != anchor] if len(free) > 1 else free)
+                break
+        else:
+            kept[row] = False
+    triples = torch.cat([positives, torch.from_numpy(negatives[kept])])
+    return LabelledTriples(triples, torch.arange(len(triples)) < len(positives))
