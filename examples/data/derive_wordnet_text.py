@@ -51,7 +51,7 @@ def match_by_gloss(record: TextRecord, senses: Sequence[Any]) -> Any | None:
 
 
 def match_by_edges(dataset: TextDataset, senses: Sequence[Sequence[Any]]) -> list[Any | None]:
-    """Choose the sense that WordNet links to most of the entity's training neighbours, or none without evidence."""
+    """Choose the sense that WordNet links to most of the entity's training neighbours, or none in a tie."""
     linked: Mapping[int, set[int]] = collections.defaultdict(set)
     for head, _, tail in dataset.training.mapped_triples.tolist():
         linked[head].add(tail)
@@ -64,8 +64,8 @@ def match_by_edges(dataset: TextDataset, senses: Sequence[Sequence[Any]]) -> lis
             sense: sum(not neighbours(sense).isdisjoint(senses[other]) for other in linked[entity])
             for sense in senses[entity]
         }
-        best = max(support, key=support.__getitem__)
-        return best if support[best] else None
+        best, second, *_ = sorted(support, key=support.__getitem__, reverse=True)
+        return best if support[best] > support[second] else None
 
     return [choose(entity) for entity in tqdm(range(len(senses)), desc="Choosing senses", leave=False)]
 
