@@ -26,6 +26,8 @@ def strip_markup(page: Document) -> Document:
     from mwparserfromhell import nodes
 
     markup = _STYLE.sub("", _TAG.sub(lambda tag: " " if tag[1].lower() == "br" else "", _drop_hidden(page.text)))
+    # What is left of "<" opens no tag, and the parser would take quadratic time to find that out.
+    markup = markup.replace("<", "&lt;")
     pieces, links, length = [], [], 0
     for node in mwparserfromhell.parse(_drop_templates(markup, page), skip_style_tags=True).nodes:
         piece = ""

@@ -137,6 +137,10 @@ def test_deep_markup_is_refused(link, write_dump, bracket):
         link(write_dump(page("Paris", bracket * 50_000)))
 
 
+def test_unclosed_tags_are_text(link, write_dump):
+    assert link(write_dump(page("Paris", "<a " * 10_000 + "\n[[France]]"))) == [("paris", None, "france", "France")]
+
+
 def test_a_real_dump():
     from gensim.test.utils import datapath
 
