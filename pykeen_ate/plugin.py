@@ -9,9 +9,10 @@ import importlib.abc
 import sys
 from typing import Any
 
+from pykeen_ate.datasets.named import FB13Text, FB15k237Text, FB15kText, WN11Text, WN18RRText, WN18Text
 from pykeen_ate.datasets.wordnet_sample import WordNetSample
 
-__all__ = ["WordNetSample", "register"]
+__all__ = ["FB13Text", "FB15k237Text", "FB15kText", "WN11Text", "WN18RRText", "WN18Text", "WordNetSample", "register"]
 
 # Both import PyKEEN's datasets before its models, so if either is being imported now, the models are safe to load.
 _FRONT_DOORS = ("pykeen.pipeline", "pykeen.contrib.lightning")

@@ -12,7 +12,7 @@ import click
 import numpy as np
 
 from pykeen_ate.datasets.splitting import hold_out, unique_rows
-from pykeen_ate.text.lexicon import _open_wordnet, _readable
+from pykeen_ate.text.lexicon import open_wordnet, readable_wordnet
 
 SIZE = 3600
 HELD_OUT = 400
@@ -98,8 +98,8 @@ def write_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
 @click.argument("out", type=click.Path(file_okay=False, path_type=Path))
 def main(wordnet_folder: Path, out: Path) -> None:
     """Write the entities, the relations and the three splits."""
-    with _readable(wordnet_folder):
-        synsets = choose_synsets(_open_wordnet(wordnet_folder))
+    with readable_wordnet(wordnet_folder):
+        synsets = choose_synsets(open_wordnet(wordnet_folder))
     ids = {synset: position for position, synset in enumerate(synsets)}
     relations = list(RELATIONS)
     triples = np.array([(ids[h], relations.index(r), ids[t]) for h in synsets for r, t in edges(h) if t in ids])

@@ -18,7 +18,7 @@ import click
 from tqdm.auto import tqdm
 
 from pykeen_ate.datasets import TextDataset, load_dataset
-from pykeen_ate.text.lexicon import _open_wordnet, _readable
+from pykeen_ate.text.lexicon import open_wordnet, readable_wordnet
 from pykeen_ate.text.table import TextRecord
 
 #: NLTK's methods for the links between synsets that WN11's relations stand for, in both directions.
@@ -98,8 +98,8 @@ def derive(dataset: TextDataset, wordnet: Any) -> list[TextRecord]:
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 def main(data: str, wordnet_folder: Path, out: Path) -> None:
     """Write an entity table to pass as ``entities=``."""
-    with _readable(wordnet_folder):
-        records = derive(load_dataset(data), _open_wordnet(wordnet_folder))
+    with readable_wordnet(wordnet_folder):
+        records = derive(load_dataset(data), open_wordnet(wordnet_folder))
     rows = [("id", "name", "description", "aliases")]
     rows += [(record.id, record.name, record.description, "|".join(record.aliases)) for record in records]
     out.write_text("".join("\t".join(row) + "\n" for row in rows), encoding="utf-8", newline="\n")

@@ -69,6 +69,8 @@ class ATE(StagedModel, ERModel):
         encoder: str = "BiLSTM",
         encoder_kwargs: Mapping[str, Any] | None = None,
         word_vectors: str = SKIPGRAM,
+        word_dim: int = 200,
+        hidden_dim: int = 96,
         relation_filter: str = "learned",
         relation_filter_kwargs: Mapping[str, Any] | None = None,
         max_mentions: int = 1,
@@ -93,6 +95,8 @@ class ATE(StagedModel, ERModel):
         :param corpus: documents or a mention index, read along with the descriptions
         :param encoder: ``"BiLSTM"``, or the name or folder of a Hugging Face encoder
         :param word_vectors: for the BiLSTM: ``"skipgram"``, or a word2vec, GloVe or fastText file
+        :param word_dim: for the BiLSTM: the width of skip-gram vectors
+        :param hidden_dim: for the BiLSTM: the width of a state, counting both directions
         :param relation_filter: which sentences count as mentions of a relation; see :mod:`pykeen_ate.mentions`
         :param max_mentions: how many of a triple's best mentions are read and averaged
         :param mention_tokens: how much of a mention is read
@@ -136,7 +140,8 @@ class ATE(StagedModel, ERModel):
         else:
             mentions = TripleMentions.load(Path(resources), inverse_triples=inverse)
         if str(encoder).lower() == "bilstm":
-            encoder_kwargs = {"word_vectors": word_vectors, **(encoder_kwargs or {})}
+            sizes = {"word_dim": word_dim, "hidden_dim": hidden_dim}
+            encoder_kwargs = {"word_vectors": word_vectors, **sizes, **(encoder_kwargs or {})}
         relations = structure.relation_representations
         interaction = self.interaction_class(
             triples_factory=triples_factory,

@@ -1,11 +1,14 @@
 """nlTransE: TransE aligned with word vectors (Chawla)."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pykeen.regularizers import Regularizer, regularizer_resolver
 from pykeen.triples import CoreTriplesFactory
+from pykeen.typing import Target
+from torch import Tensor
 
 from pykeen_ate.datasets import get_context
 from pykeen_ate.errors import InputError
@@ -92,7 +95,7 @@ class NLTransE(FastTransE):
                 hidden_dim=map_dim,
                 alignment_kwargs={"weight": alignment_weight, "form": alignment_form},
             )
-        self.context = context
+        self.context, self._word_anchors = context, False
         self.settings = {
             **sizes,
             "power_norm": self.interaction.power_norm,
@@ -113,6 +116,16 @@ class NLTransE(FastTransE):
     def entities(self) -> WordAlignedRepresentation:
         """The aligned entity vectors."""
         return self.entity_representations[0]  # type: ignore[return-value]
+
+    def with_word_anchors(self) -> Self:
+        """Give a view that puts each query's known entity at its text's vector: the paper's "w2v" rows."""
+        view = copy.copy(self)
+        view._word_anchors = True
+        return view
+
+    def score_queries(self, anchors: Tensor, relations: Tensor, target: Target, candidates: Tensor | None) -> Tensor:
+        vectors = self.entities.from_words(anchors) if self._word_anchors else self.entities(anchors)
+        return self.rank_vectors(vectors, relations, target, candidates)
 
     def save_resources(self, folder: Path) -> None:
         """Write the text vectors, and what encodes further text, into an existing folder."""

@@ -53,7 +53,7 @@ def base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = 
     base = _choose(base[4:] if base.lower().startswith("fast") else base, BASES, "base")
     examples = 2 * factory.num_triples
     density = factory.num_triples / factory.num_entities
-    loop: Config = {"num_negatives": 1024}
+    loop: Config = {"num_negatives": 1024 if base == "ComplEx" else 512}
     if base == "ComplEx":
         # The more triples an entity has, the more dimensions they fill and the less they need holding back.
         model = {
@@ -63,14 +63,22 @@ def base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = 
             "regularizer": "N3",
             "regularizer_kwargs": {"weight": round(min(0.15, 0.13 / density**0.33), 3)},
         }
-        scale, rate = 1.0, 0.1
+        scale, rate = 1.0, 0.3 if density < 5 else 0.1
+    elif base == "TransE":
+        # Off the unit sphere, general entities settle nearer the centre, which fits hierarchies.
+        model = {"embedding_dim": 200, "scoring_fct_norm": 2, "entity_initializer": "small_normal"}
+        model["entity_constrainer"] = None
+        scale, rate = 1.0, 0.3
+    elif base == "TransH":
+        # PyKEEN keeps the translation at length 1, so the entities must be free to choose their scale.
+        model = {"embedding_dim": 200, "regularizer_kwargs": {"weight": 0.0, "apply_only_once": True}}
+        model["relation_regularizer_kwargs"] = {"weight": 0.0}
+        scale, rate = 4.0, 0.1
     else:
-        model = {"embedding_dim": 200, "scoring_fct_norm": 2}
-        scale, rate = 16.0, 0.03
-        if base == "TransR":
-            model |= {"embedding_dim": 100, "relation_dim": 100}
-            loop["relation_run"] = 64
-    limit = _clip(6e6 / examples, 10, 24)
+        model = {"embedding_dim": 100, "relation_dim": 100, "scoring_fct_norm": 2}
+        loop["relation_run"] = 64
+        scale, rate = 16.0, 0.05
+    limit = _clip(3.5e6 / examples, 10, 20)
     epochs = limit if epochs is None else min(epochs, limit)
     return {
         "model": f"Fast{base}",
@@ -82,7 +90,7 @@ def base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = 
         "stopper": "SampledEarly",
         "stopper_kwargs": {
             "metric": "inverse_harmonic_mean_rank",
-            "frequency": max(1, limit // 5),
+            "frequency": max(1, limit // 4),
             "patience": 2,
             "relative_delta": 0.0,
         },
@@ -104,18 +112,22 @@ def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> 
 
 
 def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int | None) -> Config:
-    base = base_preset(base, factory)["model"].removeprefix("Fast")
+    structure = base_preset(base, factory)
     examples = 2 * factory.num_triples
-    batch_size = _batch_size(examples, steps=400, largest=256)
-    limit = _clip(600 * batch_size / examples, 1, 4)
+    limit = _clip(150_000 / examples, 1, 4)
     text_epochs = limit if epochs is None else min(epochs, limit)
     return {
         "model": model,
-        "model_kwargs": {"base": base, "base_epochs": epochs},
+        "model_kwargs": {
+            "base": structure["model"].removeprefix("Fast"),
+            "base_epochs": epochs,
+            "word_dim": 100,
+            "hidden_dim": 96,
+        },
         "loss": "MarginRanking",
-        "loss_kwargs": {"margin": 2.0 if base == "ComplEx" else 0.2},
-        "optimizer_kwargs": {"lr": 1e-3, "dense_lr": 3e-3},
-        **_training(text_epochs, batch_size, num_negatives=8192),
+        "loss_kwargs": {"margin": 2.0 / structure["loss_kwargs"]["scale"]},
+        "optimizer_kwargs": {"lr": structure["optimizer_kwargs"]["lr"] / 30, "dense_lr": 3e-3},
+        **_training(text_epochs, _batch_size(examples, steps=50, largest=256), num_negatives=8192),
         **_annealing(text_epochs),
     }
 
@@ -130,7 +142,8 @@ def _paper_preset(model: str, base: str, epochs: int | None) -> Config:
             "base": base,
             "base_kwargs": sizes,
             "base_epochs": epochs,
-            "encoder_kwargs": {"word_dim": 200, "hidden_dim": 200, "num_layers": 2, "min_count": 5},
+            "word_dim": 200,
+            "hidden_dim": 200,
             "relation_filter": "paper",
             "negatives": "paper",
             "mention_tokens": 64,
@@ -170,7 +183,10 @@ def get_preset(
         pipeline = {"model": model, "model_kwargs": options, **towers_preset(factory, epochs=epochs)}
     elif model == "NLTransE":
         pipeline = {**base_preset("TransE", factory, epochs=epochs), "model": model}
-        pipeline["model_kwargs"] |= {"word_vectors": DEFAULT_ENCODER, "map_dim": 512, "alignment_weight": 2.0}
+        # As in the paper, entities stay on the unit sphere, where a direction is all that text has to give.
+        sizes = {"embedding_dim": 100, "scoring_fct_norm": 2, "map_dim": 512}
+        pipeline["model_kwargs"] = {**sizes, "word_vectors": DEFAULT_ENCODER, "alignment_weight": 2.0}
+        pipeline |= {"loss_kwargs": {"scale": 16.0}, "optimizer_kwargs": {"lr": 0.05, "dense_lr": 2e-3}}
     else:
         pipeline = base_preset(model, factory, epochs=epochs)
     pipeline["dataset_kwargs"] = {"create_inverse_triples": model != "TextFusion" and not paper}

@@ -44,6 +44,9 @@ class TripleMentions:
         :param word_vectors: those for the paper's embedding test, which are made only if the filter asks
         :param options: as for :func:`pykeen_ate.mentions.gather_mentions`
         """
+        if options.get("relation_filter", "learned") == "learned" and not options.get("relation_filter_kwargs"):
+            # A model weighs what it reads, so a lost sentence costs it more than an idle one.
+            options["relation_filter_kwargs"] = {"recall": 0.9}
         passages = [record.passage for record in context.entities]
         vectors = functools.cache(lambda: make_word_vectors(word_vectors or SKIPGRAM, passages))
         mentions, relation_filter = gather_mentions(

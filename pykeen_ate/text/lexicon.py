@@ -12,7 +12,7 @@ from typing import Any
 
 from pykeen_ate.errors import InputError, require_extra
 
-__all__ = ["Lexicon"]
+__all__ = ["Lexicon", "open_wordnet", "readable_wordnet"]
 
 _DEBIAN_FOLDER = "/usr/share/wordnet"
 _HOW_TO_GET = (
@@ -30,12 +30,12 @@ class Lexicon:
 
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = Path(path or os.environ.get("WNSEARCHDIR", _DEBIAN_FOLDER)).expanduser().resolve()
-        with _readable(self.path):
-            self._reader = _open_wordnet(self.path)
+        with readable_wordnet(self.path):
+            self._reader = open_wordnet(self.path)
 
     def related(self, word: str, *, depth: int = 1) -> set[str]:
         """Give the lowercased synonyms of all senses of a word, in any inflection, and ``depth`` levels of hyponyms."""
-        with _readable(self.path):
+        with readable_wordnet(self.path):
             synsets = level = set(self._reader.synsets(word))
             for _ in range(depth):
                 level = {hyponym for synset in level for hyponym in synset.hyponyms()}
@@ -44,7 +44,7 @@ class Lexicon:
 
 
 @contextlib.contextmanager
-def _readable(path: Path) -> Iterator[None]:
+def readable_wordnet(path: Path) -> Iterator[None]:
     """Put the folder that the user named on NLTK's data path for a while, since NLTK reads nowhere else."""
     data_path = require_extra("nltk.data", extra="wordnet").path
     folder = str(path.parent if path.is_file() else path)
@@ -56,7 +56,8 @@ def _readable(path: Path) -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=1)
-def _open_wordnet(path: Path) -> Any:
+def open_wordnet(path: Path) -> Any:
+    """Give NLTK's reader for a folder or zip file. Call it, and use the reader, within :func:`readable_wordnet`."""
     from nltk.corpus.reader.wordnet import WordNetCorpusReader, WordNetError
 
     class Reader(WordNetCorpusReader):

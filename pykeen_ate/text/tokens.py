@@ -1,6 +1,7 @@
 """Text to tokens: lowercasing and stemming (An et al., section 4.1), and labels to words."""
 
 import functools
+import unicodedata
 from collections.abc import Sequence
 from urllib.parse import unquote
 
@@ -18,7 +19,9 @@ _PREFIXED_NAME = regex.compile(r"[a-z]\w*:(\p{L}\S*)")
 
 def tokenize(text: str) -> list[str]:
     """Split a text into lowercased words and punctuation marks."""
-    return [token.lower() for token in _TOKEN.findall(text)]
+    tokens = [token.lower() for token in _TOKEN.findall(text)]
+    # An accent may be written as its own character. Composing each token keeps them in step with the offsets.
+    return tokens if text.isascii() else [unicodedata.normalize("NFC", token) for token in tokens]
 
 
 def token_offsets(text: str) -> list[tuple[int, int]]:

@@ -1,12 +1,13 @@
 """Word vectors: skip-gram trained on the user's text (An et al., section 4.1), or read from the user's file."""
 
+import contextlib
 import hashlib
 import json
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from safetensors import safe_open
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = "1"
 #: Of a user's file we keep so many leading words, for entities added later, and any other that the text has.
 KEPT_WORDS = 200_000
+_FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 
 
 class WordVectors(Vectorizer):
@@ -126,38 +128,62 @@ def train_word_vectors(
 
 
 def read_word_vectors(path: Path, texts: Iterable[str] = ()) -> WordVectors:
-    """Read a word2vec (text, or binary as ``.bin``), GloVe or fastText file, compressed or not.
+    """Read a word2vec, GloVe or fastText file, compressed or not. One named ``.bin`` is read as binary.
 
     Words are lowercased; of several spellings the file's first counts, which is the most frequent.
 
     :param texts: their words are kept wherever they stand in the file, and built from subwords by fastText
     """
-    try:
-        table = _read_with_gensim(path)
-    except (ValueError, EOFError, OSError, NotImplementedError) as error:
-        raise InputError(f"{path} is not a whole word2vec, GloVe or fastText file: {error}") from error
     wanted = {word for text in texts for word in _words(text) if word[0].isalnum()}
-    keys: dict[str, str] = {}
-    for position, key in enumerate(table.index_to_key):
-        if key is not None and (position < KEPT_WORDS or key.lower() in wanted):  # gensim leaves None for a repeat
-            keys.setdefault(key.lower(), key)
-    keys.update({word: word for word in sorted(wanted - keys.keys()) if word in table})
-    logger.warning("%s has vectors for %d of the text's %d words.", path.name, len(wanted & keys.keys()), len(wanted))
-    return WordVectors(list(keys), np.stack([table[key] for key in keys.values()]))
+    vectors: dict[str, np.ndarray] = {}
+    try:
+        for word, vector in (_read_binary if ".bin" in path.suffixes else _read_lines)(path, wanted):
+            vectors.setdefault(word.lower(), vector)
+    except (ValueError, EOFError, OSError, NotImplementedError) as error:
+        raise InputError(f"Cannot read {path} as word vectors: {error}") from error
+    if not vectors:
+        raise InputError(f"{path} has no vectors.")
+    found = len(wanted & vectors.keys())
+    logger.warning("%s has vectors for %d of the text's %d words.", path.name, found, len(wanted))
+    return WordVectors(list(vectors), np.stack(list(vectors.values())))
 
 
-def _read_with_gensim(path: Path) -> Any:
+def _read_lines(path: Path, wanted: set[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """Stream a text file. gensim would hold all of its millions of words, and names no line in its errors."""
+    from smart_open import open as open_compressed
+
+    announced, width, count = None, 0, 0
+    with open_compressed(path, encoding="utf-8-sig") as file:
+        for number, line in enumerate(tqdm(file, desc="Reading word vectors", unit_scale=True, delay=2), start=1):
+            fields = line.replace("\t", " ").strip(" \r\n").split(" ")
+            if fields == [""]:
+                continue
+            if not width and len(fields) == 2 and all(field.isdigit() for field in fields):
+                announced, width = map(int, fields)
+                continue
+            width, count = width or len(fields) - 1, count + 1
+            word = " ".join(fields[:-width])  # GloVe has a few words with spaces
+            if count <= KEPT_WORDS or word.lower() in wanted or not word:
+                vector = np.full(1, np.nan)
+                with contextlib.suppress(ValueError):
+                    vector = np.array(fields[-width:], dtype=np.float32)
+                if not word or not np.isfinite(vector).all():
+                    raise ValueError(f"line {number} is not a word and then {width or 'its'} numbers.")
+                yield word, vector
+    if announced not in (None, count):
+        raise ValueError(f"its header announces {announced} words, but it has {count}.")
+
+
+def _read_binary(path: Path, wanted: set[str]) -> Iterator[tuple[str, np.ndarray]]:
     from gensim.models import KeyedVectors
     from gensim.models.fasttext import load_facebook_vectors
-    from gensim.utils import open as open_compressed
+    from smart_open import open as open_compressed
 
+    with open_compressed(path, "rb") as file:
+        is_fasttext = file.read(4) == _FASTTEXT_MAGIC
     name = str(path.resolve())
-    with open_compressed(name, "rb") as file:
-        first_line = file.readline(1_000_000)
-    if first_line.startswith((793712314).to_bytes(4, "little")):  # fastText's magic number
-        return load_facebook_vectors(name)
-    fields = first_line.decode("utf-8-sig", errors="replace").split()
-    if len(fields) < 2:
-        raise ValueError("line 1 is neither a header nor a word with its numbers")
-    has_header = len(fields) == 2 and all(field.isdigit() for field in fields)
-    return KeyedVectors.load_word2vec_format(name, binary=".bin" in path.suffixes, no_header=not has_header)
+    table = load_facebook_vectors(name) if is_fasttext else KeyedVectors.load_word2vec_format(name, binary=True)
+    for position, word in enumerate(table.index_to_key):
+        if word is not None and (position < KEPT_WORDS or word.lower() in wanted):  # gensim leaves None for a repeat
+            yield word, table[word]
+    yield from ((word, table[word]) for word in sorted(wanted) if word in table)

@@ -8,7 +8,7 @@ import torch
 from pykeen.nn import Embedding
 from torch import Tensor, nn
 
-__all__ = ["AdagradAdam", "constrain_touched_rows", "sparse_gradients"]
+__all__ = ["AdagradAdam", "constrain_touched_rows", "sparse_gradients", "sparse_tables"]
 
 
 class AdagradAdam(torch.optim.Optimizer):
@@ -61,14 +61,19 @@ class AdagradAdam(torch.optim.Optimizer):
         weight.mul_(1 - lr * weight_decay).addcdiv_(state["mean"], spread, value=-lr / (1 - 0.9**step))
 
 
-@contextlib.contextmanager
-def sparse_gradients(model: nn.Module, optimizer: torch.optim.Optimizer) -> Iterator[None]:
-    """Let the model's embedding tables give sparse gradients, if the optimizer takes them."""
+def sparse_tables(model: nn.Module, optimizer: torch.optim.Optimizer) -> list[nn.Embedding]:
+    """List the model's embedding tables, if the optimizer takes sparse gradients."""
     takes_sparse = isinstance(optimizer, AdagradAdam | torch.optim.SparseAdam) or (
         isinstance(optimizer, torch.optim.Adagrad | torch.optim.SGD)
         and not (optimizer.defaults["weight_decay"] or optimizer.defaults.get("momentum"))
     )
-    tables = [table for table in model.modules() if takes_sparse and type(table) is nn.Embedding and not table.sparse]
+    return [table for table in model.modules() if takes_sparse and type(table) is nn.Embedding]
+
+
+@contextlib.contextmanager
+def sparse_gradients(model: nn.Module, optimizer: torch.optim.Optimizer) -> Iterator[None]:
+    """Let the :func:`sparse_tables` give sparse gradients for a while."""
+    tables = [table for table in sparse_tables(model, optimizer) if not table.sparse]
     for table in tables:
         table.sparse = True
     try:

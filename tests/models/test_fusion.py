@@ -1,0 +1,168 @@
+import copy
+
+import pytest
+import torch
+from pykeen.evaluation import RankBasedEvaluator
+
+import pykeen_ate
+from pykeen_ate.models.fusion import evidence, fitting
+from pykeen_ate.nn.edges import with_inverses
+from pykeen_ate.nn.gate import Gate, fold_of
+from pykeen_ate.text.table import TextRecord, TextTable
+from tests.toy import NAMES, all_scores, assert_scoring_methods_agree, run, toy_dataset
+
+SMALL = {"embedding_dim": 8, "encoder": "skipgram"}
+
+
+def train(dataset, model="TextFusion", **options):
+    sizes = SMALL if model == "TextFusion" else {"embedding_dim": 8}
+    return pykeen_ate.train(dataset, model, use_tqdm=False, model_kwargs=sizes, **options)
+
+
+@pytest.fixture(scope="module")
+def result():
+    """More entities than the shortlist holds."""
+    return train(toy_dataset(250))
+
+
+@pytest.fixture(scope="module")
+def structure_only():
+    return train(toy_dataset(250), "FastComplEx").get_metric("mrr")
+
+
+def test_it_learns_to_read(result, structure_only):
+    assert result.get_metric("mrr") > max(0.85, structure_only + 0.2)
+
+
+def test_useless_text_does_no_harm(structure_only):
+    dataset = toy_dataset(250)
+    assert train(dataset.replace(entities=dataset.entities.shuffled(0))).get_metric("mrr") > structure_only - 0.02
+
+
+def test_scores_depend_on_no_batch_slice_or_subset(result):
+    assert_scoring_methods_agree(result.model, heads=False)
+    queries = torch.tensor([[0, 3], [1, 7]])
+    torch.testing.assert_close(result.model.score_h(queries[:1]), result.model.score_h(queries)[:1])
+
+
+def test_scores_fall_in_three_bands_and_stay_ordered_below_the_shortlist(result):
+    head, relation, tail = result.training.mapped_triples[0]
+    scores = all_scores(result.model)[head, relation]
+    listed, rest = scores[(scores <= 0) & (scores >= -50)], scores[scores < -50]
+    assert scores[tail] > 0
+    assert 0 < listed.exp().sum() <= 1
+    assert len(rest) >= 250 - sum(evidence.QUOTAS.values()) - 9
+    assert len(rest.unique()) > 0.9 * len(rest)
+
+
+def test_the_seed_decides_the_run_and_the_test_split_does_not():
+    first, second = (train(toy_dataset(40, test_seed=seed), epochs=2).model for seed in (1, 2))
+    assert all_scores(first).equal(all_scores(second))
+
+
+def test_no_validation_triple_is_scored_by_a_gate_that_saw_it(result, monkeypatch):
+    model = copy.deepcopy(result.model)
+    examples, seen = {}, {}
+    fit, step = model.ranker.fit, Gate.forward
+    fit_ranker = fitting.fit_ranker
+
+    def note_examples(gate, groups, true):
+        examples["edges"] = torch.cat([group.edges for group in groups])
+        fit_ranker(gate, groups, true)
+
+    def note_rows(*args, loss, **kwargs):
+        def noting(scores, rows):
+            seen.setdefault(examples["gate"], set()).update(map(tuple, examples["edges"][rows].tolist()))
+            return loss(scores, rows)
+
+        fit(*args, loss=noting, **kwargs)
+
+    monkeypatch.setattr("pykeen_ate.models.fusion.model.fit_ranker", note_examples)
+    monkeypatch.setattr(model.ranker, "fit", note_rows)
+    monkeypatch.setattr(Gate, "forward", lambda gate, *args: examples.update(gate=gate) or step(gate, *args))
+    model.post_parameter_update()
+    edges = with_inverses(result.dataset.validation.mapped_triples)
+    scores = model.eval()._before_scoring() or model._score_all(edges[:, 0], edges[:, 1])
+
+    # Damage one gate at a time: the queries whose scores move are those it serves.
+    served = torch.zeros(len(edges))
+    for gate in model.ranker.gates:
+        gate.shared += 1
+        moved = (model._score_all(edges[:, 0], edges[:, 1]) - scores).abs().amax(dim=1) > 1e-2
+        gate.shared -= 1
+        served += moved
+        assert seen[gate]
+        for anchor, relation, answer in edges[moved].tolist():
+            assert not {(anchor, relation, answer), (answer, relation ^ 1, anchor)} & seen[gate]
+    assert (served == 1).all()
+
+
+def test_the_folds_are_balanced():
+    keys = fitting.query_keys(torch.arange(5000), torch.zeros(5000, dtype=torch.long))
+    assert torch.bincount(fold_of(keys)).min() > 900
+
+
+def test_classifying_needs_no_pass_over_the_entities(result, monkeypatch):
+    for source in evidence.SOURCES.values():
+        monkeypatch.setattr(source, "score_all", None)
+    true = result.dataset.testing.mapped_triples
+    false = torch.stack([true[:, 0], true[:, 1], true[:, 2].roll(1)], dim=1)
+    scores = result.model.classification_scores(torch.cat([true, false]))
+    assert ((scores > 0) == (torch.arange(len(scores)) < len(true))).float().mean() > 0.9
+    torch.testing.assert_close(result.model.classification_scores(true[:1]), scores[:1], atol=1e-4, rtol=1e-4)
+
+
+def test_a_new_entity_is_placed_by_its_mentions_and_changes_no_old_score(result):
+    model, ids = copy.deepcopy(result.model), result.training.entity_to_id
+    before = all_scores(model)
+    text = f"a kind of {NAMES[7]} that lives near {NAMES[8]}, unlike the {NAMES[9]}."
+    model.add_entities(TextTable([TextRecord("new", NAMES[300], text)]))
+    once = all_scores(model)
+    model.add_entities(
+        TextTable([TextRecord("newer", NAMES[301], f"a kind of {NAMES[300]} that lives near {NAMES[7]}")])
+    )
+    twice = all_scores(model)
+    torch.testing.assert_close(once[:250, :, :250], before, atol=1e-4, rtol=1e-5)
+    torch.testing.assert_close(twice[:251, :, :251], once, atol=1e-4, rtol=1e-5)
+
+    kind_of = result.training.relation_to_id["kind_of"]
+    assert twice[250, kind_of].argmax() == ids[NAMES[7]]
+    assert twice[251, kind_of].argmax() == 250
+    children = model.score_h(torch.tensor([[kind_of, ids[NAMES[7]]]]))[0]
+    assert 250 in children.masked_fill(children > 0, -100).topk(3).indices
+
+
+def test_explanations_credit_the_sentence(result):
+    triples = result.dataset.testing.mapped_triples
+    triple = triples[triples[:, 1] == result.training.relation_to_id["kind_of"]][:1]
+    (reasons,) = result.model.explain(triple)
+    assert max(reasons.contributions, key=reasons.contributions.get) == "mentions"
+    sentence = reasons.sentences[0]
+    assert sentence.text[slice(*sentence.tail)] == result.dataset.entities[triple[0, 2]].name
+
+
+def test_an_ablation_refits_only_the_gate(result):
+    model = copy.deepcopy(result.model)
+    model.use_sources("structure, graph")
+    known = [result.training.mapped_triples, result.dataset.validation.mapped_triples]
+    test = result.dataset.testing.mapped_triples
+    metrics = RankBasedEvaluator().evaluate(model, test, additional_filter_triples=known, use_tqdm=False)
+    assert metrics.get_metric("mrr") < result.get_metric("mrr") - 0.15
+    torch.testing.assert_close(model.descriptions.state_dict(), result.model.descriptions.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("inverse", [False, True])
+def test_the_bare_call_with_an_encoder_and_early_stopping(inverse, tiny_transformer, tmp_path):
+    options = {"embedding_dim": 8, "encoder": tiny_transformer, "base_epochs": 2, "description_epochs": 1}
+    stopping = {"stopper": "early", "stopper_kwargs": {"frequency": 1}}
+    result = run(toy_dataset(40, inverse=inverse), "TextFusion", model_kwargs=options, **stopping)
+    assert result.get_metric("hits@10") > 0.6
+    assert_scoring_methods_agree(result.model, heads=False)
+    result.save_to_directory(tmp_path)
+    assert all_scores(torch.load(tmp_path / "trained_model.pkl", weights_only=False)).equal(all_scores(result.model))
+
+
+def test_a_stock_dataset_without_text_or_validation_triples():
+    result = run("Nations", "TextFusion", model_kwargs=SMALL)
+    assert result.model.splits.is_own
+    assert result.get_metric("mrr") > 0.55

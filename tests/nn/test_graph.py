@@ -1,0 +1,65 @@
+"""Edge lookup and path rules, against loops over Python sets."""
+
+import collections
+import itertools
+import math
+
+import numpy as np
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pykeen_ate.nn.edges import Edges
+from pykeen_ate.nn.paths import PathRules, Walker
+
+SIZE = 6
+graphs = st.sets(
+    st.tuples(st.integers(0, SIZE - 1), st.integers(0, 1), st.integers(0, SIZE - 1)), min_size=1, max_size=7
+)
+EVERYTHING = list(itertools.product(range(SIZE), range(4), range(SIZE)))
+
+
+def directed_edges(triples):
+    return {(h, 2 * r, t) for h, r, t in triples} | {(t, 2 * r + 1, h) for h, r, t in triples}
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(graphs)
+def test_edges(triples):
+    edges, expected = Edges(torch.tensor(sorted(triples))), directed_edges(triples)
+    assert edges.contains(*torch.tensor(EVERYTHING).T).tolist() == [edge in expected for edge in EVERYTHING]
+    queries = torch.cartesian_prod(torch.arange(SIZE), torch.arange(4))
+    owners, answers = edges.answers(*queries.T)
+    assert sorted(map(tuple, torch.cat([queries[owners], answers[:, None]], 1).tolist())) == sorted(expected)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(graphs)
+def test_path_rules(triples):
+    edges = directed_edges(triples)
+    paths = frontier = [((a, b), (r,)) for a, r, b in edges]
+    for _ in range(2):
+        frontier = [
+            ((*nodes, b), (*pattern, r))
+            for nodes, pattern in frontier
+            for a, r, b in edges
+            if a == nodes[-1] and len({*nodes, b}) == len(nodes) + 1
+        ]
+        paths = paths + frontier
+    bodies = collections.Counter(pattern for _, pattern in paths)
+
+    def confidence(pattern, relation):
+        linked = sum((nodes[0], relation, nodes[-1]) in edges for nodes, other in paths if other == pattern)
+        return 0 if pattern == (relation,) else linked / (bodies[pattern] + 5)
+
+    expected = []
+    for anchor, relation, candidate in EVERYTHING:
+        for length in (1, 2, 3):
+            found = [p for nodes, p in paths if (nodes[0], nodes[-1], len(p)) == (anchor, candidate, length)]
+            values = [confidence(pattern, relation) for pattern in set(found)]
+            expected += map(math.log1p, (len(found), 1000 * max(values, default=0), 100 * sum(values)))
+
+    walker = Walker(Edges(torch.tensor(sorted(triples))), SIZE, 4)
+    anchors, relations, candidates = np.array(EVERYTHING).T
+    actual = PathRules(walker).features(walker, anchors, relations, np.arange(len(anchors)), candidates)
+    np.testing.assert_allclose(actual.flatten(), expected, atol=1e-5)

@@ -1,0 +1,48 @@
+"""Run each example as a user would, and check what it prints."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+pytestmark = pytest.mark.example
+
+
+def output(*arguments):
+    done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, encoding="utf-8", check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def numbers(text):
+    return [float(number) for number in re.findall(r"(?<= )-?\d+(?:\.\d+)?", text)]
+
+
+def test_pipeline():
+    (hits,) = numbers(output("examples/pipeline.py"))
+    assert hits > 0.3
+
+
+def test_new_term():
+    assert re.search(r"\b(dog|retriever|poodle)\.n", output("examples/new_term.py"))
+
+
+def test_plain_ermodel():
+    difference, changed = numbers(output("examples/plain_ermodel.py"))
+    assert difference < 1e-4
+    assert changed > 10
+
+
+def test_align_distmult():
+    _, unaligned, _, _, aligned, _ = numbers(output("examples/align_distmult.py"))
+    assert abs(unaligned) < 0.1
+    assert aligned > 0.6
+
+
+def test_the_docs_tables_show_the_stored_results(tmp_path):
+    output("examples/benchmarks/reproduce.py", tmp_path, "--only", "nothing", "--out", tmp_path)
+    rendered = {path.name: path.read_text(encoding="utf-8") for path in tmp_path.glob("*.md")}
+    assert rendered == {path.name: path.read_text(encoding="utf-8") for path in (ROOT / "docs/tables").glob("*.md")}
