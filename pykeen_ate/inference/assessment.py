@@ -1,0 +1,113 @@
+"""How good a run is on its test split, with and without its text."""
+
+import dataclasses
+import logging
+from functools import cached_property
+
+import pandas as pd
+import torch
+from pykeen.models import Model
+
+from pykeen_ate.errors import InputError
+from pykeen_ate.evaluation import (
+    Calibration,
+    TripleClassificationResults,
+    calibrate,
+    classification_scores,
+    rank_triples,
+    summarize_ranks,
+)
+from pykeen_ate.inference.graph import RunGraph
+from pykeen_ate.training.stopper import sample_rows
+
+__all__ = ["Assessment", "fit_calibration"]
+
+logger = logging.getLogger(__name__)
+
+_MAX_TRAINING_EXAMPLES = 10_000
+
+
+def fit_calibration(model: Model, graph: RunGraph) -> Calibration:
+    """Fit thresholds and probabilities on the validation triples, or on training triples if there are none."""
+    training, validation = graph.held_out(model)
+    if validation is None:
+        logger.warning("With no validation triples, thresholds come from training triples. Pass dataset= to save.")
+        validation = sample_rows(training, _MAX_TRAINING_EXAMPLES)
+    return calibrate(model, graph.examples("validation", validation))
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Assessment:
+    """Test results for a model and, if it has one, for its structural base. Each is computed when first read."""
+
+    model: Model
+    graph: RunGraph
+    calibration: Calibration
+    #: The model's own ranks, if the pipeline has computed them.
+    saved_ranks: pd.DataFrame | None = None
+
+    def __post_init__(self) -> None:
+        if "testing" not in self.graph.splits:
+            raise InputError("The run has no test triples. Save it with dataset=.")
+
+    @property
+    def models(self) -> dict[str, Model]:
+        """The model, and then its base, by title."""
+        name, base = type(self.model).__name__, getattr(self.model, "base", None)
+        if not isinstance(base, Model):
+            return {name: self.model}
+        return {f"{name}, with text": self.model, f"{type(base).__name__}, without text": base}
+
+    @cached_property
+    def ranks(self) -> dict[str, pd.DataFrame]:
+        """The tables of :func:`~pykeen_ate.evaluation.rank_triples`, by title. Added entities are not candidates."""
+        splits, trained = self.graph.splits, len(self.graph.entities)
+        entities = range(trained) if self.model.num_entities > trained else None
+        return {
+            title: self.saved_ranks
+            if model is self.model and self.saved_ranks is not None
+            else rank_triples(model, splits["testing"], [*splits.values()], entities=entities, tqdm_kwargs={"delay": 1})
+            for title, model in self.models.items()
+        }
+
+    @cached_property
+    def classified(self) -> dict[str, TripleClassificationResults]:
+        """The verdicts on the labelled test rows, or else on the test triples and sampled negatives, by title."""
+        examples = self.graph.examples("testing", self.graph.splits["testing"])
+        return {
+            title: TripleClassificationResults.from_scores(
+                classification_scores(model, examples.triples),
+                examples,
+                self.calibration if model is self.model else fit_calibration(model, self.graph),
+            )
+            for title, model in self.models.items()
+        }
+
+    @property
+    def link_prediction(self) -> pd.DataFrame:
+        """Filtered MRR and Hits over heads and tails, with a row for each model."""
+        rows = {title: summarize_ranks(ranks).iloc[0] for title, ranks in self.ranks.items()}
+        return _by_model(rows, ["mrr", "hits@1", "hits@3", "hits@10"])
+
+    @property
+    def classification(self) -> pd.DataFrame:
+        """Accuracy, F1 and AUC, with a row for each model."""
+        rows = {title: pd.Series(results.to_flat_dict()) for title, results in self.classified.items()}
+        return _by_model(rows, ["accuracy", "f1", "roc_auc"])
+
+    @torch.no_grad()
+    def examples(self, count: int = 5) -> pd.DataFrame:
+        """Name a few random test triples, each with the best tail that is neither a training nor a validation fact."""
+        graph, triples = self.graph, sample_rows(self.graph.splits["testing"], count)
+        scores = self.model.predict_t(triples[:, :2]).cpu()[:, : len(graph.entities)]
+        for split in graph.splits.keys() - {"testing"}:
+            scores[graph.edges[split].answers(triples[:, 0], 2 * triples[:, 1])] = -torch.inf
+        rows = [
+            (graph.entities[h].label, graph.relations[r].label, graph.entities[t].label, graph.entities[best].label)
+            for (h, r, t), best in zip(triples.tolist(), scores.argmax(dim=1).tolist(), strict=True)
+        ]
+        return pd.DataFrame(rows, columns=["head", "relation", "tail", "predicted"])
+
+
+def _by_model(rows: dict[str, pd.Series], columns: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(rows).T[columns].rename_axis("model").reset_index()

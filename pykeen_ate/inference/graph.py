@@ -1,0 +1,132 @@
+"""A run's graph: its text, its splits and its labelled rows."""
+
+import dataclasses
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from pykeen.datasets import Dataset
+from pykeen.pipeline import PipelineResult
+from pykeen.triples import TriplesFactory
+from torch import Tensor
+
+from pykeen_ate.datasets import LabelledTriples, TextContext, get_context
+from pykeen_ate.datasets.context import CONTEXT_KEY, digest_triples
+from pykeen_ate.errors import InputError
+from pykeen_ate.evaluation import sample_negatives
+from pykeen_ate.nn.edges import Edges
+from pykeen_ate.text.table import TextRecord, TextTable
+
+__all__ = ["COLUMNS", "RunGraph", "contains", "to_triples"]
+
+COLUMNS = ["head", "relation", "tail"]
+SPLITS = ("training", "validation", "testing")
+
+
+def to_triples(table: pd.DataFrame) -> Tensor:
+    """Give a table's columns of ids, shape ``(n, 3)``."""
+    return torch.tensor(np.ascontiguousarray(table[COLUMNS].to_numpy(np.int64)))
+
+
+def contains(edges: Edges, triples: Tensor) -> Tensor:
+    """Say which of ``(n, 3)`` triples are in a graph."""
+    return edges.contains(triples[:, 0], 2 * triples[:, 1], triples[:, 2])
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class RunGraph:
+    """All that a run keeps of its dataset."""
+
+    entities: TextTable
+    relations: TextTable
+    #: The true triples, each of shape ``(n, 3)``, of ``"training"`` and of such other splits as are known.
+    splits: Mapping[str, Tensor]
+    labelled: Mapping[str, LabelledTriples]
+
+    @classmethod
+    def from_result(cls, result: PipelineResult, dataset: Dataset | None) -> Self:
+        """Take what the model saw from the result, and the rest from the dataset."""
+        seen = context = getattr(result.model, "context", None) or get_context(result.training)
+        splits, labelled = {"training": result.training.mapped_triples}, {}
+        if dataset is not None:
+            given = get_context(dataset.training)
+            if given.training_digest != seen.training_digest or given.entities.positions != seen.entities.positions:
+                raise InputError("The dataset's training triples or ids are not those that the model was trained on.")
+            splits = {name: factory.mapped_triples for name, factory in dataset.factory_dict.items()} | splits
+            labelled = dict(getattr(dataset, "labelled", {}))
+            context = seen if hasattr(result.model, "context") else given
+        if seen.validation is not None:
+            splits["validation"] = seen.validation
+        if seen.labelled_validation is not None:
+            labelled["validation"] = seen.labelled_validation
+        splits = {name: splits[name].cpu() for name in SPLITS if len(splits.get(name, ()))}
+        return cls(context.entities, context.relations, splits, labelled)
+
+    def factory(self, *, inverse_triples: bool = False, with_validation: bool = False) -> TriplesFactory:
+        """Give the training factory, with the text and no corpus."""
+        context = TextContext(
+            self.entities,
+            self.relations,
+            validation=self.splits.get("validation") if with_validation else None,
+            labelled_validation=self.labelled.get("validation") if with_validation else None,
+            training_digest=digest_triples(self.splits["training"]),
+        )
+        labels = dict(self.entities.positions), dict(self.relations.positions)
+        return TriplesFactory(self.splits["training"], *labels, inverse_triples, {CONTEXT_KEY: context})
+
+    @cached_property
+    def edges(self) -> dict[str, Edges]:
+        """Each split, ready for lookup."""
+        return {name: Edges(triples) for name, triples in self.splits.items()}
+
+    def find(self, triples: Tensor) -> np.ndarray:
+        """Name the first split that holds each of ``(n, 3)`` triples, or give ``""``."""
+        return np.select([contains(edges, triples).numpy() for edges in self.edges.values()], list(self.edges), "")
+
+    def held_out(self, model: Any) -> tuple[Tensor, Tensor | None]:
+        """Give the triples that a model learned from, and validation triples that it did not, if there are any."""
+        if "validation" not in self.splits and hasattr(model, "splits"):  # it held out a fold of its own
+            return model.splits.training, model.splits.validation
+        return self.splits["training"], self.splits.get("validation")
+
+    def examples(self, split: str, positives: Tensor) -> LabelledTriples:
+        """Give a split's labelled rows, or else the positives with negatives that no test triple has influenced."""
+        known = [triples for name, triples in self.splits.items() if name != "testing"]
+        return self.labelled.get(split) or sample_negatives(positives, torch.cat(known))
+
+    def save(self, folder: Path) -> None:
+        """Write Parquet files into an existing folder."""
+        for name, table in (("entities", self.entities), ("relations", self.relations)):
+            columns = {field: [getattr(record, field) for record in table] for field in TextRecord.__slots__}
+            pq.write_table(pa.table(columns), folder / f"{name}.parquet")
+        for name, triples in self.splits.items():
+            pd.DataFrame(triples.numpy(), columns=COLUMNS).to_parquet(folder / f"{name}.parquet")
+        for name, rows in self.labelled.items():
+            table = pd.DataFrame(rows.triples.numpy(), columns=COLUMNS).assign(label=rows.labels.numpy())
+            table.to_parquet(folder / f"labelled_{name}.parquet")
+
+    @classmethod
+    def load(cls, folder: Path, files: set[str]) -> Self:
+        """Read what :meth:`save` wrote, from the named files only."""
+
+        def read(name: str) -> pa.Table:
+            if f"{name}.parquet" not in files:
+                raise FileNotFoundError(f"{name}.parquet is missing")
+            return pq.read_table(folder / f"{name}.parquet")
+
+        entities, relations = (
+            TextTable(TextRecord(**row | {"aliases": tuple(row["aliases"])}) for row in read(name).to_pylist())
+            for name in ("entities", "relations")
+        )
+        present = [name for name in SPLITS if name == "training" or f"{name}.parquet" in files]
+        tables = {name: read(f"labelled_{name}").to_pandas() for name in SPLITS if f"labelled_{name}.parquet" in files}
+        labelled = {
+            name: LabelledTriples(to_triples(x), torch.tensor(x["label"].tolist())) for name, x in tables.items()
+        }
+        return cls(entities, relations, {name: to_triples(read(name).to_pandas()) for name in present}, labelled)

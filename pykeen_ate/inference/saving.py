@@ -1,0 +1,143 @@
+"""From a pipeline's result to a run on disk, and from a run to a predictor."""
+
+import logging
+import os
+from pathlib import Path
+
+import pandas as pd
+import torch
+from pykeen.datasets import Dataset
+from pykeen.models import Model
+from pykeen.pipeline import PipelineResult
+from pykeen.typing import LABEL_HEAD, LABEL_TAIL
+from safetensors import SafetensorError
+from torch import Tensor
+
+from pykeen_ate.errors import InputError
+from pykeen_ate.evaluation import Calibration, DetailedRankResults, classification_scores
+from pykeen_ate.inference.assessment import fit_calibration
+from pykeen_ate.inference.folder import check_run, new_run, read_json, write_json
+from pykeen_ate.inference.graph import RunGraph, to_triples
+from pykeen_ate.inference.predictor import Predictor
+from pykeen_ate.inference.weights import SETTINGS, WEIGHTS, load_model, save_model
+from pykeen_ate.training.stopper import sample_rows
+
+__all__ = ["choose_device", "load", "save"]
+
+logger = logging.getLogger(__name__)
+
+CALIBRATION, RANKS = "calibration.json", "ranks.parquet"
+#: What reading files or building a model from unfit settings can raise.
+_UNFIT = (AttributeError, LookupError, OSError, RuntimeError, SafetensorError, TypeError, ValueError)
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """Give the named device if it exists; by default a GPU if there is one, and otherwise the CPU."""
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.zeros(1, device=device).item()
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise InputError(f"There is no device {str(name)!r} here. Use 'cpu', or 'cuda' with a GPU.") from error
+    return device
+
+
+def save(
+    result: PipelineResult, path: str | os.PathLike[str], *, dataset: Dataset | None = None, overwrite: bool = False
+) -> Path:
+    """Write a run: a folder that :func:`load` reads without pickle and without the original data.
+
+    The run is read back before it takes its place, and must score as the model does.
+
+    :param result: of :func:`pykeen_ate.train` or :func:`pykeen.pipeline.pipeline`, for any registered model
+    :param dataset: the dataset of a plain ``pipeline`` call, whose result keeps no test triples
+    :param overwrite: replace an existing run. Anything else at ``path`` is never replaced.
+    :returns: the run's absolute path
+    """
+    model = result.model
+    if model.num_entities != result.training.num_entities:
+        raise InputError("Entities were added to this model. Save it before that, and add them to the loaded run.")
+    with new_run(path, overwrite=overwrite) as folder:
+        graph = RunGraph.from_result(result, dataset if dataset is not None else getattr(result, "dataset", None))
+        if "testing" not in graph.splits:
+            logger.warning("The run has no test triples, so it may suggest them. Pass dataset= to save them too.")
+        expected = _probe(model, graph)  # this also makes a staged model calibrate itself
+        if expected.isnan().any():
+            raise InputError("The model's scores are NaN, so its training diverged. Lower the learning rate.")
+        save_model(result, folder)
+        graph.save(folder)
+        calibration = fit_calibration(model, graph)
+        write_json(folder / CALIBRATION, vars(calibration) | {"thresholds": calibration.thresholds.tolist()})
+        result.save_to_directory(folder, save_metadata=False, save_replicates=False, save_training=False)
+        if (ranks := _test_ranks(result, graph)) is not None:
+            ranks.to_parquet(folder / RANKS)
+        _check_rebuilt(folder, model, expected)
+    return Path(path).expanduser().resolve()
+
+
+def load(path: str | os.PathLike[str], *, device: str | torch.device | None = None) -> Predictor:
+    """Read a run that :func:`save` or ``pykeen-ate train`` wrote.
+
+    :param device: by default a GPU if there is one
+    :raises InputError: if the run is damaged, or has a newer format
+    """
+    device = choose_device(device)
+    folder, files = check_run(path)
+    try:
+        predictor = _read(folder, files)
+    except InputError:
+        raise
+    except _UNFIT as error:
+        raise InputError(f"The run {folder} is damaged, or is from another version: {_one_line(error)}") from error
+    predictor.model.to(device)
+    return predictor
+
+
+def _read(folder: Path, files: set[str]) -> Predictor:
+    if missing := {SETTINGS, WEIGHTS, CALIBRATION, PipelineResult.RESULT_FILE_NAME} - files:
+        raise FileNotFoundError(f"{min(missing)} is missing")
+    graph, calibration = RunGraph.load(folder, files), read_json(folder / CALIBRATION)
+    return Predictor(
+        load_model(folder, graph),
+        graph,
+        Calibration(**calibration | {"thresholds": torch.tensor(calibration["thresholds"])}),
+        results=read_json(folder / PipelineResult.RESULT_FILE_NAME),
+        ranks=pd.read_parquet(folder / RANKS) if RANKS in files else None,
+    )
+
+
+@torch.no_grad()
+def _probe(model: Model, graph: RunGraph) -> Tensor:
+    """Score a few queries in every way that a predictor does."""
+    triples = sample_rows(graph.splits.get("validation", graph.splits["training"]), 32)
+    scores = [model.predict(triples[:4], target).flatten().cpu() for target in (LABEL_HEAD, LABEL_TAIL)]
+    return torch.cat([*scores, classification_scores(model, triples)])
+
+
+def _check_rebuilt(folder: Path, model: Model, expected: Tensor) -> None:
+    try:
+        rebuilt = _read(folder, {path.name for path in folder.iterdir()})
+        if not torch.allclose(_probe(rebuilt.model.to(model.device), rebuilt.graph), expected, rtol=1e-4, atol=1e-5):
+            raise ValueError("it scores differently")
+    except _UNFIT as error:
+        raise InputError(
+            f"This {type(model).__name__} cannot be saved as a run, since it cannot be rebuilt from its name and "
+            f"settings ({_one_line(error)}). Give the pipeline the model by name, with JSON values in model_kwargs, "
+            "or use PyKEEN's save_to_directory."
+        ) from error
+
+
+def _test_ranks(result: PipelineResult, graph: RunGraph) -> pd.DataFrame | None:
+    """Give the pipeline's ranks if they are those that a report would compute."""
+    if not isinstance(result.metric_results, DetailedRankResults) or "testing" not in graph.splits:
+        return None
+    options, ranks = result.configuration.get("evaluation_kwargs", {}), result.metric_results.ranks
+    is_standard = (
+        options.keys().isdisjoint({"targets", "restrict_entities_to", "restrict_relations_to"})
+        and set(options.get("additional_filter_triples", ())) == graph.splits.keys() - {"testing"}
+        and torch.equal(to_triples(ranks), graph.splits["testing"].repeat(2, 1))
+    )
+    return ranks if is_standard else None
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:200]

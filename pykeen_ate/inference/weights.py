@@ -1,0 +1,141 @@
+"""A model as a registered name, plain settings and tensors."""
+
+import contextlib
+import inspect
+import json
+import random
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pykeen.losses import Loss
+from pykeen.models import Model, model_resolver
+from pykeen.pipeline import PipelineResult
+from pykeen.regularizers import Regularizer
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from pykeen_ate.datasets import get_context
+from pykeen_ate.errors import InputError
+from pykeen_ate.inference.folder import read_json, write_json
+from pykeen_ate.inference.graph import RunGraph
+from pykeen_ate.models.protocols import HasResources
+
+__all__ = ["load_model", "save_model"]
+
+SETTINGS, WEIGHTS, RESOURCES = "model.json", "weights.safetensors", "resources"
+
+#: Options that change no score once the weights are loaded.
+_FOR_TRAINING = re.compile("loss|regularizer|initializer|constrainer|random_seed")
+#: Options through which a model, or a part of one, opens a file or an address.
+_OPENS_FILES = re.compile(
+    "text|corpus|resource|vector|filter|factory|representation|tokenizer|loader|path|file|dir|folder|cache|url"
+)
+_PLAIN_NAME = re.compile(r"[\w,-]*")
+_ENCODER_NAME = ("encoder_kwargs", "name")
+
+
+def save_model(result: PipelineResult, folder: Path) -> None:
+    """Write a result's model into an existing folder."""
+    model, name = result.model, type(result.model).__name__
+    if _look_up(name) is not type(model):
+        raise InputError(
+            f"A run is rebuilt from registered names, and the class {name} is not registered. Give it a name of its "
+            "own and call pykeen.models.model_resolver.register, or use PyKEEN's save_to_directory."
+        )
+    if isinstance(model, HasResources):
+        settings = _plain(model.settings)
+        (folder / RESOURCES).mkdir()
+        model.save_resources(folder / RESOURCES)
+    else:
+        given = result.configuration.get("model_kwargs") or {}
+        settings = _plain({key: value for key, value in given.items() if not _FOR_TRAINING.search(key)})
+    description = {
+        "name": name,
+        "settings": settings | ({"predict_with_sigmoid": True} if model.predict_with_sigmoid else {}),
+        "random_seed": getattr(model, "_random_seed", None),
+        "inverse_triples": model.use_inverse_triples,
+        "saw_validation": get_context(result.training).validation is not None,
+    }
+    write_json(folder / SETTINGS, description)
+    # Cloned, since safetensors refuses tensors that share memory.
+    save_file({key: x.detach().cpu().contiguous().clone() for key, x in _weights(model).items()}, folder / WEIGHTS)
+
+
+def load_model(folder: Path, graph: RunGraph) -> Model:
+    """Rebuild what :func:`save_model` wrote, on the CPU and in evaluation mode."""
+    description = read_json(folder / SETTINGS)
+    cls, settings = _look_up(description["name"]), dict(description["settings"])
+    if cls is None:
+        raise InputError(f"The run's model {description['name']!r} is not registered. Import its package first.")
+    _check_settings(settings)
+    if hasattr(cls, "save_resources"):
+        settings["resources"] = folder / RESOURCES
+        if "word_vectors" in inspect.signature(cls).parameters:
+            settings["word_vectors"] = None  # the default would train them, and write them to the cache
+    settings["random_seed"] = description["random_seed"] or 0
+    settings["triples_factory"] = graph.factory(
+        inverse_triples=description["inverse_triples"], with_validation=description["saw_validation"]
+    )
+    with _keep_random_state():
+        model = cls(**settings)
+    weights = load_file(folder / WEIGHTS)
+    if different := sorted(weights.keys() ^ _weights(model).keys()):
+        raise ValueError(f"the weights do not fit the model, for instance in {different[0]}")
+    model.load_state_dict(weights, strict=False)
+    return model.eval()
+
+
+def _look_up(name: str) -> type[Model] | None:
+    return model_resolver.lookup_dict.get(model_resolver.normalize(name))
+
+
+def _plain(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the JSON values. The others are mostly defaults, and saving checks that no score depends on them."""
+    kept = {}
+    for key, value in options.items():
+        with contextlib.suppress(TypeError, ValueError):
+            kept[key] = json.loads(json.dumps(_plain(value) if isinstance(value, Mapping) else value, default=_number))
+    return kept
+
+
+def _number(value: Any) -> Any:
+    if not isinstance(value, np.generic):
+        raise TypeError(value)
+    return value.item()
+
+
+def _check_settings(value: Any, keys: tuple[str, ...] = ()) -> None:
+    """Allow numbers and plain names, so that a run from a stranger can name no file but its encoder."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _check_settings(item, (*keys, key))
+    elif isinstance(value, list):
+        for item in value:
+            _check_settings(item, keys)
+    elif isinstance(value, str) and keys != _ENCODER_NAME:
+        name = ".".join(keys)
+        if _OPENS_FILES.search(name) or not _PLAIN_NAME.fullmatch(value):
+            raise InputError(f"A run may not have the setting {name!r} = {value!r:.60}, which could open a file.")
+
+
+def _weights(model: Model) -> dict[str, Tensor]:
+    """Give the state dict without the loss and the regularizers, which are not rebuilt."""
+    modules = model.named_modules(remove_duplicate=False)
+    unused = tuple(f"{name}." for name, module in modules if isinstance(module, Loss | Regularizer))
+    return {key: value for key, value in model.state_dict().items() if not key.startswith(unused)}
+
+
+@contextlib.contextmanager
+def _keep_random_state() -> Iterator[None]:
+    """Undo the seeding of all global generators, which PyKEEN's models do when they are built."""
+    python, numpy = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
+        try:
+            yield
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)

@@ -1,0 +1,97 @@
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from pykeen_ate import Predictor, load, save
+from pykeen_ate.inference.answers import KEPT_ANSWERS, best_answers
+from pykeen_ate.inference.candidates import CandidateFinder, Weighted, keep_heaviest
+from pykeen_ate.inference.suggestions import _fit_logits
+from pykeen_ate.mentions.arrays import pack
+from pykeen_ate.nn.edges import Edges
+
+
+def rows(table):
+    return list(table[["head", "relation", "tail"]].itertuples(index=False, name=None))
+
+
+def facts(*factories):
+    return {tuple(triple) for factory in factories for triple in factory.triples.tolist()}
+
+
+@pytest.mark.parametrize("name", ["TextFusion", "AATE", "FastComplEx", "DistMult"])
+def test_suggestions_are_new_distinct_and_sorted(name, dataset, loaded):
+    table = loaded(name).suggest(200)
+    known = facts(dataset.training, dataset.validation, *([] if name == "DistMult" else [dataset.testing]))
+    assert len(set(rows(table)) - known) == 200
+    assert table["probability"].is_monotonic_decreasing
+    assert table["probability"].between(0, 1).all()
+    one = loaded(name).suggest(3, relation="lives in")
+    assert rows(one) == rows(table[table["relation"] == "lives_in"].head(3))
+
+
+def test_the_text_finds_held_out_facts(dataset, loaded):
+    table = loaded("TextFusion").suggest(20, exclude_test=False)
+    found = table[[row in facts(dataset.testing) for row in rows(table)]]
+    assert len(found) >= 10
+    assert all(row.tail_name in row.evidence for row in found.itertuples())
+
+
+def test_test_triples_influence_nothing(dataset, trained, loaded, tmp_path):
+    testing = dataset.testing.clone_and_exchange_triples(dataset.testing.mapped_triples.flip(1)[:9])
+    other = type(dataset)(dataset.training, testing, dataset.validation)
+    ours, theirs = loaded("TextFusion"), load(save(trained("TextFusion"), tmp_path / "run", dataset=other))
+    assert ours.suggest(50, exclude_test=False).equals(theirs.suggest(50, exclude_test=False))
+    assert torch.equal(ours.calibration.thresholds, theirs.calibration.thresholds)
+
+
+def test_a_tiny_budget_and_no_example_still_give_a_list(loaded, caplog):
+    predictor = loaded("FastComplEx")
+    splits = {**predictor.graph.splits, "validation": predictor.graph.splits["training"][:1]}
+    graph = dataclasses.replace(predictor.graph, splits=splits)
+    table = Predictor(predictor.model, graph, predictor.calibration, results={}).suggest(3, max_queries=1)
+    assert table["probability"].isna().tolist() == [True] * 3
+    assert "no probability" in caplog.text
+
+
+@pytest.mark.parametrize("count", [3000, 12_000], ids=["linear", "trees"])
+def test_the_fitted_odds_are_the_true_ones(count):
+    generator = np.random.default_rng(0)
+    features = pd.DataFrame({"signal": generator.normal(size=count), "never scored": np.nan})
+    logits = (1.5 * features["signal"] - 2).to_numpy()
+    labels = generator.logistic(size=count) < logits
+    assert np.abs(_fit_logits(features, labels, np.ones(count, dtype=bool)) - logits)[logits > -3].mean() < 0.25
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_stream_keeps_what_sorting_everything_would(seed):
+    generator = np.random.default_rng(seed)
+    keys, weights = generator.integers(300, size=1000), generator.random(1000)
+    everything = Weighted(keys, keys % 2, weights * np.where(keys % 2, 0.01, 1))
+    best = pd.Series(everything.weights).groupby(keys).max().sort_values(ascending=False).index
+    kept = keep_heaviest(map(everything.take, np.split(np.arange(1000), 20)), 40, num_relations=2)
+    assert set(kept.keys) == {*best[best % 2 == 0][:35], *best[best % 2 == 1][:5]}
+
+
+def test_best_answers_match_one_query_at_a_time(dataset, loaded):
+    model, training = loaded("FastComplEx").model, dataset.training.mapped_triples
+    h, r, t = training[0].tolist()
+    queries = pack(np.array([h, t]), np.array([2 * r, 2 * r + 1]))
+    table = best_answers(model, queries, Edges(training))
+    for query, target, triple in zip(
+        queries, ("tail", "head"), (lambda e: [h, r, e], lambda e: [e, r, t]), strict=True
+    ):
+        order = model.predict(training[:1], target)[0].argsort(descending=True).tolist()
+        expected = [entity for entity in order if triple(entity) not in training.tolist()][:KEPT_ANSWERS]
+        assert table["answer"][table["query"] == query].tolist() == expected
+
+
+def test_the_finder_proposes_the_gap_in_a_pattern():
+    # Ten people live in a town each, and all but the last are known to be citizens of its country.
+    people = range(10)
+    triples = [[p, 0, 10 + p] for p in people] + [[10 + p, 1, 20 + p] for p in people]
+    finder = CandidateFinder(Edges(torch.tensor(triples + [[p, 2, 20 + p] for p in people[:-1]])), 30, 3)
+    assert finder.decode(finder.along_paths(10).keys).tolist() == [[9, 2, 29]]
+    assert finder.queries(2).keys.tolist() == pack(np.array([9, 29]), np.array([4, 5])).tolist()
