@@ -119,7 +119,7 @@ def train(
     out, device = check_destination(out, overwrite=overwrite), str(choose_device(device))
     dataset = load_dataset(data, entities=entities, seed=seed, language=language)
     model = pykeen_ate.get_preset(model, dataset.training, **preset)["pipeline"]["model"]
-    options = {"model_kwargs": _encoder_options(model, encoder), "evaluator": "DetailedRank", "device": device}
+    options = {**preset, "model_kwargs": _encoder_options(model, encoder), "evaluator": "DetailedRank"}
     if corpus is not None:
         if model not in ("TextFusion", "AATE", "ATE"):
             raise InputError(f"{model} reads no corpus. TextFusion, AATE and ATE do.")
@@ -128,7 +128,7 @@ def train(
 
     resume = out.with_name(f".{out.name}.resume")
     try:
-        result = pykeen_ate.train(dataset, model, seed=seed, resume_directory=resume, **preset, **options)
+        result = pykeen_ate.train(dataset, model, seed=seed, device=device, resume_directory=resume, **options)
         pykeen_ate.save(result, out, overwrite=overwrite)
     except KeyboardInterrupt:
         raise click.ClickException("Interrupted. Run the same command again to resume.") from None

@@ -31,7 +31,7 @@ def queries_per_batch(model: Model) -> int:
     """Say how many queries a model can score against all entities in moderate memory."""
     # PyKEEN's own models broadcast a (batch, entities, dim) tensor; ours multiply matrices.
     cells = 2**22 if hasattr(model, "score_queries") else 2**18
-    return min(1024, max(1, cells // model.num_entities))
+    return min(128, max(1, cells // model.num_entities))
 
 
 @torch.inference_mode()

@@ -46,7 +46,7 @@ def keep_heaviest(parts: Iterable[Weighted], limit: int, num_relations: int) -> 
         priority[by_relation[rank_in_groups(merged.relations[by_relation]) < quota]] = np.inf
         return merged.take(np.sort(np.argsort(-priority, kind="stable")[:limit]))
 
-    held = [Weighted(*np.empty((2, 0), dtype=np.int64), np.empty(0))]
+    held = [Weighted(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
     for part in parts:
         held.append(part)
         if sum(len(item.keys) for item in held) > 4 * limit:

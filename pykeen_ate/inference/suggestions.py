@@ -6,7 +6,6 @@ enter this module.
 """
 
 import logging
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from pykeen_ate.evaluation import Calibration, classification_scores
 from pykeen_ate.inference.answers import KEPT_ANSWERS, best_answers
 from pykeen_ate.inference.candidates import CandidateFinder, Weighted, keep_heaviest
 from pykeen_ate.inference.graph import COLUMNS, contains
+from pykeen_ate.inference.odds import fit_probabilities
 from pykeen_ate.mentions.arrays import look_up, pack
 from pykeen_ate.nn.edges import Edges
 
@@ -26,7 +26,7 @@ __all__ = ["MAX_QUERIES", "score_candidates"]
 logger = logging.getLogger(__name__)
 
 MAX_QUERIES = 50_000
-_PROPOSED_ANSWERS, _FIRST_PASS_SHARE, _MIN_POSITIVES_FOR_TREES = 8, 0.7, 1000
+_PROPOSED_ANSWERS, _FIRST_PASS_SHARE, _MIN_QUERIES = 8, 0.7, 2000
 _SIDES = ("tail", "head")
 
 
@@ -46,6 +46,7 @@ def score_candidates(
     :param max_queries: the most queries to score against all entities; time and memory grow with it
     :returns: ``head``, ``relation``, ``tail`` and ``probability``
     """
+    max_queries = min(max_queries, max(_MIN_QUERIES, 2 * len(training)))  # further ones are too implausible
     finder = CandidateFinder(Edges(training), model.num_entities, model.num_real_relations)
     mentions = getattr(getattr(model, "mentions", None), "mentions", None)
     paths = finder.along_paths(2 * max_queries)
@@ -78,11 +79,11 @@ def score_candidates(
     features["promise"] = _promise(features)
 
     labels = contains(Edges(validation), torch.from_numpy(triples)).numpy()
-    logits = _fit_logits(features, labels, is_example=triples[:, ::2].max(axis=1) < num_trained)
-    # The odds are validation triples for each other candidate: the chance that one of those others would be among
-    # as many further held-out triples.
-    table = pd.DataFrame(triples, columns=COLUMNS).assign(probability=np.exp(np.minimum(logits, np.log(0.99))))
-    return table.iloc[np.lexsort((-features["promise"], -np.nan_to_num(logits)))].reset_index(drop=True)
+    probabilities = fit_probabilities(features, labels, is_example=triples[:, ::2].max(axis=1) < num_trained)
+    if np.isnan(probabilities).any():
+        logger.warning("The validation triples are too few to calibrate on, so the suggestions have no probability.")
+    table = pd.DataFrame(triples, columns=COLUMNS).assign(probability=probabilities)
+    return table.iloc[np.lexsort((-features["promise"], -np.nan_to_num(probabilities)))].reset_index(drop=True)
 
 
 def _queries_of(triples: np.ndarray) -> list[np.ndarray]:
@@ -132,28 +133,3 @@ def _promise(features: pd.DataFrame) -> np.ndarray:
     from_queries = features[["tail_expected", "head_expected"]].mean(axis=1)
     from_hints = np.log(features["rule"] + 0.02) - np.logaddexp(0, 2 - features["margin"])
     return from_queries.fillna(from_hints).to_numpy()
-
-
-def _fit_logits(features: pd.DataFrame, labels: np.ndarray, is_example: np.ndarray) -> np.ndarray:
-    """Give the log-odds that each candidate is a validation triple. The fit is deterministic, so it is not stored."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.impute import SimpleImputer
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    if not 0 < (positives := labels.sum()) < is_example.sum():
-        logger.warning("The validation triples are too few to calibrate on, so the suggestions have no probability.")
-        return np.full(len(labels), np.nan)
-    values = features.loc[:, features[is_example].nunique() > 1].to_numpy(np.float32)
-    if not values.shape[1]:
-        return np.full(len(labels), np.log(positives / (is_example.sum() - positives)))
-    classifier: Any
-    if positives >= _MIN_POSITIVES_FOR_TREES:
-        classifier = HistGradientBoostingClassifier(
-            learning_rate=0.07, max_iter=200, min_samples_leaf=100, l2_regularization=20, random_state=0
-        )
-    else:
-        imputer = SimpleImputer(add_indicator=True)
-        classifier = make_pipeline(imputer, StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
-    return classifier.fit(values[is_example], labels[is_example]).decision_function(values)

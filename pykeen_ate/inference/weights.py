@@ -86,6 +86,8 @@ def load_model(folder: Path, graph: RunGraph) -> Model:
     if different := sorted(weights.keys() ^ _weights(model).keys()):
         raise ValueError(f"the weights do not fit the model, for instance in {different[0]}")
     model.load_state_dict(weights, strict=False)
+    if not getattr(model, "is_pretrained", True):  # it would train itself at the first question
+        raise ValueError("the model is not trained")
     return model.eval()
 
 

@@ -10,7 +10,7 @@ from pykeen.models import DistMult, TransE
 from pykeen.pipeline import pipeline
 from pykeen.triples import TriplesFactory
 
-from pykeen_ate import InputError, load, save
+from pykeen_ate import InputError, load, save, train
 from pykeen_ate.models.presets import MODELS
 
 
@@ -42,6 +42,13 @@ def test_a_loaded_run_scores_exactly_as_before(name, dataset, trained, loaded, s
     assert (predictor.entities, predictor.entity_to_id) == (dataset.entities, dataset.entity_to_id)
     assert {path.suffix for path in contents(saved(name))} == {".json", ".parquet", ".safetensors"}
     assert predictor.results["metrics"] == trained(name).metric_results.to_dict()
+
+
+def test_a_tuned_transformer_is_saved(dataset, tiny_transformer, tmp_path):
+    options = {"embedding_dim": 8, "alpha": 0.5, "encoder": tiny_transformer, "encoder_kwargs": {"trainable": True}}
+    result, triples = train(dataset, "AATE", epochs=1, model_kwargs=options), dataset.testing.mapped_triples
+    predictor = load(save(result, tmp_path / "run"))
+    assert torch.equal(predictor.model.predict_hrt(triples), result.model.predict_hrt(triples))
 
 
 def test_loading_leaves_the_random_stream_alone(run):

@@ -8,7 +8,7 @@ import torch
 from pykeen_ate import Predictor, load, save
 from pykeen_ate.inference.answers import KEPT_ANSWERS, best_answers
 from pykeen_ate.inference.candidates import CandidateFinder, Weighted, keep_heaviest
-from pykeen_ate.inference.suggestions import _fit_logits
+from pykeen_ate.inference.odds import fit_probabilities
 from pykeen_ate.mentions.arrays import pack
 from pykeen_ate.nn.edges import Edges
 
@@ -56,13 +56,15 @@ def test_a_tiny_budget_and_no_example_still_give_a_list(loaded, caplog):
     assert "no probability" in caplog.text
 
 
-@pytest.mark.parametrize("count", [3000, 12_000], ids=["linear", "trees"])
-def test_the_fitted_odds_are_the_true_ones(count):
+@pytest.mark.parametrize("count", [4000, 12_000], ids=["linear", "trees"])
+def test_probabilities_foretell_a_second_held_out_split(count):
     generator = np.random.default_rng(0)
     features = pd.DataFrame({"signal": generator.normal(size=count), "never scored": np.nan})
-    logits = (1.5 * features["signal"] - 2).to_numpy()
-    labels = generator.logistic(size=count) < logits
-    assert np.abs(_fit_logits(features, labels, np.ones(count, dtype=bool)) - logits)[logits > -3].mean() < 0.25
+    is_missing, in_first = generator.logistic(size=count) < 3 * features["signal"] - 2, generator.random(count) < 0.5
+    validation, second = (is_missing & in_first).to_numpy(), (is_missing & ~in_first).to_numpy()
+    probabilities = fit_probabilities(features, validation, np.ones(count, dtype=bool))
+    for rows in (probabilities < 0.1, (probabilities >= 0.1) & (probabilities < 0.6), probabilities >= 0.6):
+        assert probabilities[rows & ~validation].mean() == pytest.approx(second[rows & ~validation].mean(), abs=0.08)
 
 
 @pytest.mark.parametrize("seed", range(5))
