@@ -14,6 +14,7 @@ import click
 
 import pykeen_ate
 from pykeen_ate.errors import InputError
+from pykeen_ate.memory import reuse_freed_memory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,6 +79,7 @@ def main() -> None:
 
     Entities and relations are given by id or by name. Tables go to standard output, as TSV unless it is a terminal.
     """
+    reuse_freed_memory()
 
 
 @main.command()
@@ -119,7 +121,7 @@ def train(
     out, device = check_destination(out, overwrite=overwrite), str(choose_device(device))
     dataset = load_dataset(data, entities=entities, seed=seed, language=language)
     model = pykeen_ate.get_preset(model, dataset.training, **preset)["pipeline"]["model"]
-    options = {**preset, "model_kwargs": _encoder_options(model, encoder), "evaluator": "DetailedRank"}
+    options = {**preset, "model_kwargs": _encoder_options(model, encoder)}
     if corpus is not None:
         if model not in ("TextFusion", "AATE", "ATE"):
             raise InputError(f"{model} reads no corpus. TextFusion, AATE and ATE do.")
@@ -147,8 +149,7 @@ def _encoder_options(model: str, encoder: str | None) -> dict[str, Any]:
         return {"encoder": encoder}
     if model == "NLTransE" or encoder == "skipgram" or Path(encoder).is_file():
         return {"word_vectors": encoder}
-    # The preset's encoder options are the BiLSTM's.
-    return {} if encoder.lower() == "bilstm" else {"encoder": encoder, "encoder_kwargs": {}}
+    return {"encoder": encoder}
 
 
 def _describe_coverage(dataset: "TextDataset") -> str:

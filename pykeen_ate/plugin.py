@@ -23,8 +23,7 @@ def register() -> None:
 
     Importing ``pykeen.pipeline`` does this. Call it yourself only to use a resolver before that.
     """
-    for package in ("models", "evaluation"):
-        importlib.import_module(f"pykeen_ate.{package}")
+    importlib.import_module("pykeen_ate.models")
 
 
 class _RegisterOnImport(importlib.abc.MetaPathFinder):

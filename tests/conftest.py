@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -8,6 +9,12 @@ _HOME = tempfile.TemporaryDirectory(prefix="pykeen_ate_tests_")
 os.environ.update(PYKEEN_HOME=f"{_HOME.name}/pykeen", PYKEEN_ATE_HOME=f"{_HOME.name}/pykeen_ate")
 # The tensors are tiny, and the test processes run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def _quick_garbage_collection():
+    """PyKEEN collects garbage after every epoch, which would take most of the tests' time."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -91,8 +91,8 @@ class LargestTensor(TorchDispatchMode):
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         result = function(*args, **(kwargs or {}))
-        # Gathers, scatters and views name a tensor without going through it.
-        if not any(word in str(function) for word in ("index", "embedding", "detach", "view")):
+        # Gathers, scatters, views and `new_zeros` name a tensor without going through it.
+        if not any(word in str(function) for word in ("index", "embedding", "detach", "view", "new_")):
             tensors = [x for x in (*args, result) if isinstance(x, torch.Tensor) and not x.is_sparse]
             self.size = max([self.size, *(x.numel() for x in tensors)])
         return result

@@ -9,6 +9,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from pykeen_ate.datasets import LabelledTriples
+from pykeen_ate.evaluation import fit_thresholds
 from pykeen_ate.nn.edges import Edges, directed
 from pykeen_ate.training.stopper import sample_rows
 
@@ -20,8 +21,8 @@ __all__ = ["choose_alpha"]
 logger = logging.getLogger(__name__)
 
 #: From 1 downwards, so that a tie goes to the structure.
-ALPHAS = (1.0, 0.9, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5, 0.45, 0.4, 0.35, 0.3, 0.2, 0.1)
-MAX_TRIPLES = 1500
+ALPHAS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.55, 0.5, 0.45, 0.4, 0.3, 0.2)
+MAX_TRIPLES = 1000
 
 
 def choose_alpha(model: "ATE") -> float:
@@ -33,8 +34,6 @@ def choose_alpha(model: "ATE") -> float:
 
 
 def _accuracies(model: "ATE", labelled: LabelledTriples) -> Tensor:
-    from pykeen_ate.evaluation import fit_thresholds
-
     triples, relations = model._prepare_batch(labelled.triples, index_relation=1), labelled.triples[:, 1]
     scores = model.base.score_triples(triples)
     mentioned, text = model.interaction.read(triples)

@@ -117,6 +117,17 @@ class NLTransE(FastTransE):
         """The aligned entity vectors."""
         return self.entity_representations[0]  # type: ignore[return-value]
 
+    def _reset_parameters_(self) -> None:
+        # PyKEEN resets the deepest modules first. Unwrapped, the embeddings draw the same numbers as TransE's.
+        wrappers: list[Any] = [(owner, owner[0]) for owner in getattr(self, "_aligned", {}).values()]
+        for owner, wrapper in wrappers:
+            owner[0] = wrapper.base
+        super()._reset_parameters_()
+        for owner, wrapper in wrappers:
+            owner[0] = wrapper
+            if self.settings["learn_map"]:
+                wrapper.map.reset_parameters()
+
     def with_word_anchors(self) -> Self:
         """Give a view that puts each query's known entity at its text's vector: the paper's "w2v" rows."""
         view = copy.copy(self)

@@ -37,7 +37,7 @@ def _training(epochs: int, batch_size: int, **loop_kwargs: Any) -> Config:
         "optimizer": "AdagradAdam",
         "training_loop": "SharedNegatives",
         "training_loop_kwargs": {"automatic_memory_optimization": False, **loop_kwargs},
-        "training_kwargs": {"num_epochs": epochs, "batch_size": batch_size, "use_tqdm_batch": False},
+        "training_kwargs": {"num_epochs": epochs, "batch_size": batch_size, "use_tqdm_batch": epochs < 5},
     }
 
 
@@ -113,9 +113,7 @@ def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> 
 
 def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int | None) -> Config:
     structure = base_preset(base, factory)
-    examples = 2 * factory.num_triples
-    limit = _clip(150_000 / examples, 1, 4)
-    text_epochs = limit if epochs is None else min(epochs, limit)
+    text_epochs, batch_size = min(epochs or 3, 3), _batch_size(2 * factory.num_triples, steps=50, largest=256)
     return {
         "model": model,
         "model_kwargs": {
@@ -127,7 +125,8 @@ def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int 
         "loss": "MarginRanking",
         "loss_kwargs": {"margin": 2.0 / structure["loss_kwargs"]["scale"]},
         "optimizer_kwargs": {"lr": structure["optimizer_kwargs"]["lr"] / 30, "dense_lr": 3e-3},
-        **_training(text_epochs, _batch_size(examples, steps=50, largest=256), num_negatives=8192),
+        # The text encoders have no parameters for single entities, and learn what they can from a sample.
+        **_training(text_epochs, batch_size, num_negatives=8192, epoch_size=20_480),
         **_annealing(text_epochs),
     }
 
@@ -189,6 +188,7 @@ def get_preset(
         pipeline |= {"loss_kwargs": {"scale": 16.0}, "optimizer_kwargs": {"lr": 0.05, "dense_lr": 2e-3}}
     else:
         pipeline = base_preset(model, factory, epochs=epochs)
+    pipeline["evaluator"] = "DetailedRank"
     pipeline["dataset_kwargs"] = {"create_inverse_triples": model != "TextFusion" and not paper}
     return {
         "metadata": {"title": f"{model} with {'the paper' if paper else 'pykeen_ate'}'s preset"},

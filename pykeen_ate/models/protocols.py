@@ -14,7 +14,7 @@ __all__ = ["AddsEntities", "Attention", "Explains", "HasResources", "Reasons"]
 
 @runtime_checkable
 class HasResources(Protocol):
-    """A model that reads text. ``cls(triples_factory=..., resources=folder, **settings)`` rebuilds it for its weights."""
+    """A model that ``cls(triples_factory=..., resources=folder, **settings)`` rebuilds, ready for its weights."""
 
     #: JSON values only.
     settings: dict[str, Any]

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
-from pykeen.evaluation import RankBasedEvaluator
 from pykeen.losses import loss_resolver
 from pykeen.models import Model, model_resolver
 from pykeen.stoppers import stopper_resolver
@@ -18,6 +17,7 @@ from pykeen.typing import LABEL_TAIL, InductiveMode
 from torch import Tensor
 
 from pykeen_ate.datasets import TextContext
+from pykeen_ate.evaluation import DetailedRankEvaluator
 from pykeen_ate.models.scoring import QueryScoring
 from pykeen_ate.nn.edges import Edges, directed
 from pykeen_ate.training.optimizer import constrain_touched_rows
@@ -82,7 +82,7 @@ def train_stage(
         config.get("stopper"),
         config.get("stopper_kwargs"),
         model=model,
-        evaluator=RankBasedEvaluator(),
+        evaluator=DetailedRankEvaluator(),
         training_triples_factory=training,
         evaluation_triples_factory=splits.factory(splits.validation),
     )

@@ -18,7 +18,7 @@ def fold_of(keys: Tensor) -> Tensor:
 
 
 class Gate(nn.Module):
-    """A linear layer for each relation, plus a small network. It starts as a given linear rule and decays towards it."""
+    """A linear layer for each relation, plus a small network. It starts at zero and decays towards it."""
 
     def __init__(self, num_features: int, num_relations: int, hidden_dim: int = 48) -> None:
         super().__init__()

@@ -13,8 +13,8 @@ from pykeen_ate.nn.edges import Edges
 __all__ = ["MentionReader"]
 
 _WORD_DIM, _TEXT_DIM, _NUM_WORDS, _NUM_SLOTS, _NUM_FACTS = 12, 32, 4000, 12, 17
-_MAX_EXAMPLES, _BATCH_SIZE, _ROWS_PER_CHUNK = 400_000, 512, 16_384
-_OUTSIDE, _RARE = 0, 1
+_MAX_EXAMPLES, _BATCH_SIZE, _ROWS_PER_CHUNK = 400_000, 512, 4096
+_OUTSIDE, _RARE, _COSINE_DIM = 0, 1, 192
 
 
 class MentionReader(nn.Module):
@@ -56,7 +56,8 @@ class MentionReader(nn.Module):
             return totals[offset + start] - totals[offset]
 
         pairs = zip(*(torch.from_numpy(ids).long().split(_ROWS_PER_CHUNK) for ids in (m.first, m.second)), strict=True)
-        cosines = torch.cat([F.cosine_similarity(text[first], text[second]).cpu() for first, second in pairs]).numpy()
+        unit = F.normalize(text[:, :_COSINE_DIM], dim=1)
+        cosines = torch.cat([torch.linalg.vecdot(unit[first], unit[second]) for first, second in pairs]).cpu().numpy()
         gap = np.maximum(start - m.first_end, m.first_start - end)
         counts = (m.senses, m.frequency, m.name_rank, start, length - end, end - start, gap, count_before(";"))
         flags = (*(m.kinds[m.sentence] == kind for kind in Kind), m.nested, end - start == length)

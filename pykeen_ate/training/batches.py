@@ -42,6 +42,7 @@ class SharedBatches(torch.utils.data.IterableDataset[SharedBatch]):
     """One shuffled pass over the training triples. Under ``torch.distributed``, this process's share of it.
 
     :param relation_run: if given, triples come in runs of this many with one relation, which share its projection
+    :param epoch_size: if given, a pass is a new random sample of at most so many triples
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class SharedBatches(torch.utils.data.IterableDataset[SharedBatch]):
         batch_size: int,
         num_negatives: int,
         relation_run: int | None = None,
+        epoch_size: int | None = None,
         drop_last: bool = False,
     ) -> None:
         triples = training_triples(factory)
@@ -61,13 +63,14 @@ class SharedBatches(torch.utils.data.IterableDataset[SharedBatch]):
         # All processes must take the same number of steps, so the last share is filled up from the start.
         positions = torch.arange(math.ceil(len(triples) / processes)) * processes + self.rank
         self.triples = triples[positions % len(triples)]
+        self.size = min(len(self.triples), math.ceil((epoch_size or len(triples)) / processes))
         self.batch_size, self.relation_run, self.drop_last = batch_size, relation_run, drop_last
 
     def __len__(self) -> int:
-        return (math.floor if self.drop_last else math.ceil)(len(self.triples) / self.batch_size)
+        return (math.floor if self.drop_last else math.ceil)(self.size / self.batch_size)
 
     def __iter__(self) -> Iterator[SharedBatch]:
-        triples = self.triples[torch.randperm(len(self.triples))]
+        triples = self.triples[torch.randperm(len(self.triples))[: self.size]]
         if self.relation_run:
             runs = triples[triples[:, 1].argsort(stable=True)].split(self.relation_run)
             triples = torch.cat([runs[position] for position in torch.randperm(len(runs))])

@@ -1,9 +1,11 @@
 """A training loop whose step does not depend on the number of entities."""
 
+import contextlib
 import gc
 import hashlib
 import logging
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,18 @@ __all__ = ["SharedNegativesTrainingLoop"]
 logger = logging.getLogger(__name__)
 
 
+@contextlib.contextmanager
+def _old_objects_frozen() -> Iterator[None]:
+    """Spare PyKEEN's garbage collection after each epoch the whole heap, which outlasts an epoch of a small graph."""
+    was_frozen = gc.get_freeze_count() > 0
+    gc.freeze()
+    try:
+        yield
+    finally:
+        if not was_frozen:
+            gc.unfreeze()
+
+
 class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
     """Scores each batch against one shared set of negatives, and updates only the embedding rows it touched.
 
@@ -31,6 +45,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
 
     :param num_negatives: the entities drawn for each batch
     :param relation_run: see :class:`~pykeen_ate.training.batches.SharedBatches`
+    :param epoch_size: likewise
     :param resume_directory: where to keep the state between epochs, without pickle. The same training, started
         again, goes on from there.
     :param resume_seconds: the least time between two writes of that state
@@ -41,6 +56,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
         *,
         num_negatives: int = 1024,
         relation_run: int | None = None,
+        epoch_size: int | None = None,
         resume_directory: str | None = None,
         resume_seconds: float = 30.0,
         **kwargs: Any,
@@ -48,7 +64,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
         super().__init__(**kwargs)
         if self.loss_weighter is not None or self.mode is not None:
             raise ValueError("The SharedNegatives loop supports neither loss weights nor PyKEEN's inductive modes.")
-        self.num_negatives, self.relation_run = num_negatives, relation_run
+        self.num_negatives, self.relation_run, self.epoch_size = num_negatives, relation_run, epoch_size
         self.resume_directory, self.resume_seconds = resume_directory, resume_seconds
         self._snapshot: Path | None = None
         self._stopper: EarlyStopper | None = None
@@ -63,13 +79,8 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
                 if self._resume(read_snapshot(self._snapshot)):
                     return self.losses_per_epochs
                 kwargs["continue_training"] = True
-        # PyKEEN collects garbage after every epoch, which takes longer than an epoch of a small graph.
-        gc.freeze()
-        try:
-            with sparse_gradients(self.model, self.optimizer):
-                losses = super().train(triples_factory, *args, **kwargs)
-        finally:
-            gc.unfreeze()
+        with _old_objects_frozen(), sparse_gradients(self.model, self.optimizer):
+            losses = super().train(triples_factory, *args, **kwargs)
         self.model.zero_grad()
         self._keep_best_weights()
         if self._snapshot is not None:
@@ -94,6 +105,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
         loss = {key: value for key, value in vars(self.loss).items() if isinstance(value, int | float | str)}
         settings = [self.checksum, self.model._random_seed, self.num_negatives, self.relation_run, args, options, loss]
         settings.append(self.lr_scheduler and self.lr_scheduler.state_dict())
+        settings += [self.epoch_size] if self.epoch_size else []
         tensors = [factory.mapped_triples, *self.model.state_dict().values()]
         if self._stopper is not None:
             settings.append(self._stopper.get_summary_dict())
@@ -156,6 +168,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
             batch_size=batch_size,
             num_negatives=self.num_negatives,
             relation_run=self.relation_run,
+            epoch_size=self.epoch_size,
             drop_last=drop_last,
         )
         # A batch is a slice and one random draw: workers or pinned memory would only add to that.

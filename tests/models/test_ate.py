@@ -242,6 +242,6 @@ def test_the_representations_train_in_a_plain_model(representation):
         relation_representations_kwargs={"shape": 8},
         random_seed=0,
     )
-    losses = run(dataset, model, epochs=8, optimizer_kwargs={"lr": 0.02}).losses
-    assert losses[-1] < losses[0]
+    losses = run(dataset, model, epochs=20, optimizer_kwargs={"lr": 0.01}, training_kwargs={"batch_size": 16}).losses
+    assert min(losses[-5:]) < 0.9 * losses[0]
     assert_scoring_methods_agree(model)

@@ -92,6 +92,8 @@ class RelationFilter(abc.ABC):
 
     def load_tables(self, folder: str | Path, names: list[str]) -> Self:
         """Take over the fitted tables that :meth:`save` wrote."""
+        if not all(name.isidentifier() for name in names):  # they become part of a path
+            raise InputError(f"{Path(folder, SETTINGS_FILE)} is damaged: {names} are not the names of tables.")
         self._restore({name: read_table(Path(folder, f"filter_{name}.parquet")) for name in names})
         return self
 

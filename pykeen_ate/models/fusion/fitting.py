@@ -36,7 +36,7 @@ def pair_keys(edges: Tensor) -> Tensor:
 
 
 def _epochs(examples: int) -> int:
-    return max(3, min(10, round(120_000 / max(1, examples))))
+    return max(2, min(8, round(60_000 / max(1, examples))))
 
 
 def fit_ranker(gate: CrossFittedGate, groups: Sequence[Examples], true: Edges) -> None:

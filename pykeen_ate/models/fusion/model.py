@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from pykeen_ate.datasets import get_context
 from pykeen_ate.errors import InputError
+from pykeen_ate.evaluation import sample_negatives
 from pykeen_ate.mentions import Mentions, link_new_entities
 from pykeen_ate.models.fast import FastModel
 from pykeen_ate.models.fusion.descriptions import DescriptionModel
@@ -36,6 +37,7 @@ from pykeen_ate.nn.alignment import append_rows
 from pykeen_ate.nn.edges import Edges, directed, with_inverses
 from pykeen_ate.nn.gate import CrossFittedGate, fold_of
 from pykeen_ate.nn.mention_reader import MentionReader
+from pykeen_ate.nn.overlap import spelling_vectors, stem_vectors
 from pykeen_ate.nn.paths import PathRules, Walker
 from pykeen_ate.nn.text_vectors import FrozenText
 from pykeen_ate.nn.triple_mentions import TripleMentions
@@ -47,7 +49,7 @@ from pykeen_ate.training.stopper import sample_rows
 __all__ = ["TextFusion"]
 
 VIEWS, TEXT_DIM = ("passage", "names"), 512
-MAX_GATE_TRIPLES, HIDDEN_SHARE = 12_000, 0.25
+MAX_GATE_TRIPLES, HIDDEN_SHARE = 10_000, 0.25
 #: Listed candidates score from here to 0, and the others below.
 FLOOR = -50.0
 
@@ -203,9 +205,10 @@ class TextFusion(StagedModel):
     def _forget_evidence(self) -> None:
         self._evidence: GraphEvidence | None = None
         self._states: Tensor | None = None
+        self._terms: list[Any] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_evidence": None, "_states": None}
+        return {**super().__getstate__(), "_evidence": None, "_states": None, "_terms": []}
 
     @cached_property
     def _rules(self) -> PathRules:
@@ -227,7 +230,8 @@ class TextFusion(StagedModel):
             sources["structure"] = StructureSource(self.base, degrees)
         if "descriptions" in names:
             described = torch.tensor([bool(record.description) for record in self.entities], device=self.device)
-            sources["descriptions"] = DescriptionSource(self.descriptions, edges, described)
+            self._terms = self._terms or [make(self.entities, self.num_old) for make in (stem_vectors, spelling_vectors)]
+            sources["descriptions"] = DescriptionSource(self.descriptions, edges, described, self._terms)
         if "mentions" in names:
             if self._states is None:
                 self._states = self.reader.read(mentions, self.descriptions.text())
@@ -248,9 +252,7 @@ class TextFusion(StagedModel):
         return self._evidence
 
     def _calibrate(self) -> None:
-        """Fit both gates: on the graph as it is, and with a quarter of the entities hidden, to stand in for new ones."""
-        from pykeen_ate.evaluation import sample_negatives
-
+        """Fit both gates: on the graph as it is, and with a quarter of the entities hidden as if they were new."""
         self._forget_evidence()
         training, validation = self.splits.training, self._gate_triples
         is_hidden = (torch.rand(self.num_old) < HIDDEN_SHARE).to(self.device)

@@ -1,11 +1,13 @@
 """TextFusion's four sources of evidence. Each describes pairs of a query and a candidate by a few numbers."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from pykeen.typing import LABEL_TAIL
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -15,6 +17,7 @@ from pykeen_ate.models.fast import FastModel
 from pykeen_ate.models.fusion.descriptions import DescriptionModel
 from pykeen_ate.nn.edges import Edges
 from pykeen_ate.nn.mention_reader import MentionReader
+from pykeen_ate.nn.overlap import profiles, row_products
 from pykeen_ate.nn.paths import PathRules, Walker
 
 __all__ = ["DescriptionSource", "GraphSource", "MentionSource", "Pairs", "Source", "StructureSource"]
@@ -82,48 +85,58 @@ class StructureSource(Source):
 
 
 class DescriptionSource(Source):
-    """The description model's opinion, and how each entity's text compares with that of the other's neighbours."""
+    """The description model's opinion, and how each entity's text compares with the other's and its neighbours'.
 
+    :param terms: each entity's stems, and its names' spelling, from :mod:`pykeen_ate.nn.overlap`
+    """
+
+    _COMPARED = ("the other", "the known answers", "the known anchors", "anchor's neighbours", "candidate's neighbours")
     NAMES = (
-        *("description", "text cosine", "anchor has text", "candidate has text"),
-        *("like the known answers", "like the known anchors", "like the anchor's neighbours"),
-        "like the candidate's neighbours",
+        *("description", "anchor has text", "candidate has text"),
+        *(f"{kind} like {other}" for other in _COMPARED for kind in ("meaning", "words", "spelling")),
     )
 
-    def __init__(self, model: DescriptionModel, edges: Edges, has_description: Tensor) -> None:
+    def __init__(
+        self, model: DescriptionModel, edges: Edges, has_description: Tensor, terms: Sequence[sparse.csr_array]
+    ) -> None:
         self.model, self.has_description = model, has_description.float()
-        self.unit = F.normalize(model.text()[:, :_NEIGHBOUR_DIM], dim=1)
         queries = pack(edges.anchors, edges.relations)
         self.queries = queries[first_of_groups(queries)]
-        # The last row, of zeros, serves the queries without an answer.
-        self.answers = self._centroids(edges, self.queries.searchsorted(queries), len(self.queries) + 1)
-        self.neighbours = self._centroids(edges, edges.anchors, len(self.unit))
+        unit = F.normalize(model.text()[:, :_NEIGHBOUR_DIM], dim=1)
+        targets = torch.as_tensor(edges.targets).to(unit.device)
 
-    def _centroids(self, edges: Edges, groups: np.ndarray, count: int) -> Tensor:
-        """Average the text of the edges' targets by group; the groups are sorted."""
-        starts, targets = (
-            torch.as_tensor(x).to(self.unit.device) for x in (groups.searchsorted(np.arange(count)), edges.targets)
-        )
-        return F.normalize(F.embedding_bag(targets, self.unit, starts, mode="sum"), dim=1)
+        def summarize(groups: np.ndarray, count: int) -> list[Any]:
+            starts = torch.as_tensor(groups.searchsorted(np.arange(count))).to(unit.device)
+            meaning = F.normalize(F.embedding_bag(targets, unit, starts, mode="sum"), dim=1)
+            return [meaning, *(profiles(vectors, groups, edges.targets, count) for vectors in terms)]
 
-    def _known_answers(self, anchors: Tensor, relations: Tensor) -> Tensor:
-        keys = pack(anchors.cpu().numpy(), relations.cpu().numpy())
-        rows = look_up(keys, self.queries, np.arange(len(self.queries)), default=len(self.queries))
-        return self.answers.index_select(0, torch.as_tensor(rows).to(anchors.device))
+        # Each holds meaning, words and spelling. The last row of the answers, of zeros, serves queries without one.
+        self.own: list[Any] = [unit, *terms]
+        self.answers = summarize(self.queries.searchsorted(queries), len(self.queries) + 1)
+        self.neighbours = summarize(edges.anchors, len(unit))
+
+    def _answer_rows(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        return look_up(pack(anchors, relations), self.queries, np.arange(len(self.queries)), default=len(self.queries))
 
     def features(self, pairs: Pairs) -> Tensor:
-        anchors, relations, owners, candidates = pairs
-        anchor_text, candidate_text = self.unit[anchors], self.unit.index_select(0, candidates)
+        device = pairs.anchors.device
         columns = [
-            _dot(self.model.queries(anchors, relations), self.model.candidates(candidates), pairs),
-            4 * _dot(anchor_text, candidate_text, pairs),
-            self.has_description[anchors][owners],
-            self.has_description[candidates],
-            4 * _dot(self._known_answers(anchors, relations), candidate_text, pairs),
-            4 * _dot(anchor_text, self._known_answers(candidates, relations[owners] ^ 1), pairs),
-            4 * _dot(self.neighbours[anchors], candidate_text, pairs),
-            4 * _dot(anchor_text, self.neighbours.index_select(0, candidates), pairs),
+            _dot(self.model.queries(pairs.anchors, pairs.relations), self.model.candidates(pairs.candidates), pairs),
+            self.has_description[pairs.anchors][pairs.owners],
+            self.has_description[pairs.candidates],
         ]
+        anchors, relations, owners, candidates = (x.cpu().numpy() for x in pairs)
+        for (left, rows), (right, others) in (
+            ((self.own, anchors), (self.own, candidates)),
+            ((self.answers, self._answer_rows(anchors, relations)), (self.own, candidates)),
+            ((self.own, anchors), (self.answers, self._answer_rows(candidates, relations[owners] ^ 1))),
+            ((self.neighbours, anchors), (self.own, candidates)),
+            ((self.own, anchors), (self.neighbours, candidates)),
+        ):
+            columns.append(4 * _dot(left[0][rows], right[0].index_select(0, torch.as_tensor(others).to(device)), pairs))
+            for kind in (1, 2):
+                products = row_products(left[kind], rows[owners], right[kind], others)
+                columns.append(4 * torch.from_numpy(products).to(device))
         return torch.stack(columns, dim=1)
 
     def score_all(self, anchors: Tensor, relations: Tensor) -> Tensor:

@@ -1,0 +1,203 @@
+"""One run of one model on one benchmark, and all that the docs' tables take from it."""
+
+import dataclasses
+import gzip
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pykeen.models import Model
+from pykeen.typing import Target
+from torch import Tensor
+
+import pykeen_ate
+from pykeen_ate.datasets import TextDataset, load_dataset, split_unseen_entities
+from pykeen_ate.datasets.splitting import hold_out
+from pykeen_ate.evaluation import (
+    RelationFrequency,
+    TripleClassificationEvaluator,
+    evaluate_unseen,
+    hits_by_category,
+    rank_triples,
+    summarize_ranks,
+)
+from pykeen_ate.mentions import link_descriptions
+from pykeen_ate.models.fusion.evidence import SOURCES
+from pykeen_ate.text.word_vectors import train_word_vectors
+
+CORPUS = "wikipedia_schools/articles.jsonl.gz"
+FLAG_FACTORS = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
+FLAG_BONUSES = (0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """What to run. All else is the model's preset."""
+
+    dataset: str
+    model: str
+    base: str | None = None
+    #: "gloss" drops the aliases, "names" the descriptions too, and "shuffled" gives each entity another's text.
+    text: str | None = None
+    corpus: bool = False
+    relation_filter: str | None = None
+    #: "flag", "ablation", "unseen" or "words": the functions of these names below.
+    task: str | None = None
+    #: For "words": the paper's form and λ, such as "product5".
+    alignment: str | None = None
+    epochs: int | None = None
+    seed: int = 0
+
+    @property
+    def name(self) -> str:
+        """The name of the result's file."""
+        labels = [self.dataset, self.model, self.base, self.text, self.corpus and "corpus", self.relation_filter]
+        labels += [self.task, self.alignment, self.epochs and f"epochs{self.epochs}", f"seed{self.seed}"]
+        return "-".join(str(label) for label in labels if label)
+
+
+def load(run: Run, data: Path) -> TextDataset:
+    """Read the run's dataset, with the text that it asks for."""
+    dataset = load_dataset(run.dataset if run.dataset == "WordNetSample" else data / run.dataset)
+    if run.text == "shuffled":
+        dataset = dataset.replace(entities=dataset.entities.shuffled(run.seed))
+    elif run.text is not None:
+        dropped = ("aliases",) if run.text == "gloss" else ("aliases", "description", "short_description")
+        dataset = dataset.replace(entities=dataset.entities.without(*dropped))
+    return dataset.replace(corpus=data / CORPUS) if run.corpus else dataset
+
+
+def train(run: Run, dataset: TextDataset, stages: Path | None, **options: Any) -> Any:
+    """Train with the preset."""
+    if run.relation_filter is not None:
+        options["model_kwargs"] = {"relation_filter": run.relation_filter}
+    if dataset.labelled:
+        options |= {"evaluator": TripleClassificationEvaluator(dataset), "stopper": None}
+    return pykeen_ate.train(
+        dataset, run.model, base=run.base, epochs=run.epochs, seed=run.seed, resume_directory=stages, **options
+    )
+
+
+def summary(ranks: Any, **options: Any) -> dict[str, float]:
+    """Give MRR, mean rank and hits of some ranks."""
+    return summarize_ranks(ranks, **options).iloc[0].round(5).to_dict()
+
+
+def rank_test_set(model: Model, dataset: TextDataset, **options: Any) -> Any:
+    """Rank the whole test set, filtered by all splits."""
+    known = [factory.mapped_triples for factory in dataset.factory_dict.values()]
+    return rank_triples(model, dataset.testing.mapped_triples, known, **options)
+
+
+def links(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
+    """Measure link prediction or, where the dataset is labelled, triple classification."""
+    dataset = load(run, data)
+    result = train(run, dataset, stages)
+    model, test = result.model, dataset.testing.mapped_triples.numpy()
+    record: dict[str, Any] = {"epochs": len(result.losses), "alpha": getattr(model, "alpha", None)}
+    record |= {"training_seconds": result.train_seconds, "evaluation_seconds": result.evaluate_seconds}
+    if hasattr(model, "mentions"):
+        mentions = model.mentions
+        record["mentioned"] = len(np.unique(mentions.mentions.find(test[:, 0], test[:, 2])[0])) / len(test)
+        triples = model._prepare_batch(dataset.testing.mapped_triples, index_relation=1).cpu().numpy()
+        record["mentioned_after_filter"] = len(mentions.select(triples, 1)[0]) / len(test)
+    if dataset.labelled:
+        return record | {"classification": dict(result.metric_results.to_flat_dict())}
+    ranks = result.metric_results.ranks
+    record["test"] = summary(ranks)
+    record["categories"] = hits_by_category(ranks, dataset.training).round(5).to_dict("index")
+    if run.dataset.startswith("fb15k237") and not run.model.startswith("Fast") and run.seed == 0:
+        covered = torch.zeros(len(test), dtype=torch.bool)
+        for batch in dataset.replace(corpus=data / CORPUS).corpus.batches(dataset.entities):  # type: ignore[union-attr]
+            covered[batch.find(test[:, 0], test[:, 2])[0]] = True
+        record["test_in_corpus"] = summary(ranks[covered.repeat(2).numpy()])
+    return record
+
+
+def flag(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
+    """Read no text, but favour every mentioned pair by an amount chosen on validation.
+
+    A distance is multiplied by a factor. ComplEx's scores have either sign, so they get a bonus instead.
+    """
+    dataset = load(run, data)
+    model, mentions = train(run, dataset, stages).model, link_descriptions(dataset.entities)
+    is_distance, plain = run.model != "FastComplEx", model.score_queries
+
+    def favour(amount: float) -> Model:
+        def score_queries(anchors: Tensor, relations: Tensor, target: Target, candidates: Tensor | None) -> Tensor:
+            scores, cells = plain(anchors, relations, target, candidates), mentions.partners(anchors.cpu().numpy())
+            scores[cells] = scores[cells] * amount if is_distance else scores[cells] + amount
+            return scores
+
+        model.score_queries = score_queries
+        return model
+
+    assert dataset.validation is not None
+    validation, known = dataset.validation.mapped_triples, [dataset.training.mapped_triples]
+    amounts = FLAG_FACTORS if is_distance else FLAG_BONUSES
+    best = max(amounts, key=lambda amount: summary(rank_triples(favour(amount), validation, known))["mrr"])
+    return {"amount": best, "test": summary(rank_test_set(favour(best), dataset))}
+
+
+def ablation(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
+    """Refit TextFusion's gate without each source in turn, and without any text."""
+    dataset = load(run, data)
+    model = train(run, dataset, stages, model_kwargs={"sources": "structure,graph"}).model
+    record = {"no text": summary(rank_test_set(model, dataset))}
+    for left_out in SOURCES:
+        model.use_sources(",".join(source for source in SOURCES if source != left_out))
+        record[f"no {left_out}"] = summary(rank_test_set(model, dataset))
+    return record
+
+
+def unseen(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
+    """Hold out a tenth of the entities for validation and a tenth for testing, and add them after training."""
+    split = split_unseen_entities(load(run, data), seed=0)
+    model = train(run, split.dataset, stages).model
+    frequency = RelationFrequency(split.dataset.training)
+    return {
+        "test": summary(evaluate_unseen(model, split).ranks),
+        "frequency": summary(evaluate_unseen(frequency, split).ranks),
+    }
+
+
+def words(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
+    """Give the five rows of Chawla's tables, on a 70:30 split of all triples with validation taken from the 70."""
+    dataset = split_70_30(load(run, data))
+    options: dict[str, Any] = {}
+    if run.alignment == "off":
+        options = {"alignment_weight": 0.0}
+    elif run.alignment is not None:
+        form = "l2" if run.alignment.startswith("l2") else "product"
+        options = {"alignment_form": form, "alignment_weight": float(run.alignment.removeprefix(form).lstrip("_"))}
+        with gzip.open(data / CORPUS, "rt", encoding="utf-8") as file:
+            texts = [paragraph for line in file for paragraph in json.loads(line)["paragraphs"]]
+        vectors = train_word_vectors([*texts, *(record.passage for record in dataset.entities)], dim=100, epochs=2)
+        options |= {"word_vectors": vectors, "use_descriptions": False, "learn_map": False}
+    result = train(run, dataset, stages, model_kwargs=options)
+    model, ranks = result.model, result.metric_results.ranks
+    groups = {
+        "": ranks,
+        "relation": rank_test_set(model, dataset, targets=["relation"]),
+        " from words": rank_test_set(model.with_word_anchors(), dataset),
+    }
+    if run.alignment is None:
+        groups[" by frequency"] = rank_test_set(RelationFrequency(dataset.training), dataset)
+    return {
+        side if suffix == side else side + suffix: {"filtered": summary(rows), "raw": summary(rows, raw=True)}
+        for suffix, table in groups.items()
+        for side, rows in table.groupby("side")
+    }
+
+
+def split_70_30(dataset: TextDataset) -> TextDataset:
+    """Pool all triples, test on 30% of them, and validate on 2%."""
+    triples = torch.cat([factory.mapped_triples for factory in dataset.factory_dict.values()]).numpy()
+    parts = hold_out(triples, [0.02, 0.3], seed=0, keep_entities=True)
+    training, validation, testing = (dataset.training.clone_and_exchange_triples(torch.tensor(x)) for x in parts)
+    return TextDataset(training, testing, validation)
+
+
+TASKS = {None: links, "flag": flag, "ablation": ablation, "unseen": unseen, "words": words}

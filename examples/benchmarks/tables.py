@@ -1,0 +1,232 @@
+"""The docs' tables. Each asks for the results that it shows, and so defines the runs that it needs."""
+
+import json
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from experiments import Run
+
+Rows = Iterator[Sequence[str]]
+MISSING = "not run"
+BASES = ("TransE", "TransH", "TransR", "ComplEx")
+SEEDS = (0, 1, 2)
+PUBLISHED = json.loads(Path(__file__).with_name("published.json").read_text(encoding="utf-8"))
+#: TextFusion's three main settings: a title, the dataset and its text.
+SETTINGS = (("WN18RR, name and gloss", "wn18rr", "gloss"), ("WN18RR, with aliases", "wn18rr", None))
+SETTINGS += (("FB15k-237", "fb15k237", None),)  # type: ignore[assignment]
+
+
+class Results:
+    """Reads results, and notes which runs were asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        """Read from the folder of JSON files."""
+        self.folder, self.asked = folder, dict[Run, None]()
+
+    def get(self, run: Run, *keys: str) -> Any:
+        """Give a value of a run's result, or ``None`` if the run is missing."""
+        self.asked[run] = None
+        path = self.folder / f"{run.name}.json"
+        value = json.loads(path.read_text()) if path.is_file() else None
+        for key in keys:
+            value = value and value.get(key)
+        return value
+
+    def show(self, run: Run, *keys: str, form: str = ".3f", times: float = 1) -> str:
+        """Format a value."""
+        return number(value * times, form) if (value := self.get(run, *keys)) is not None else MISSING
+
+    def spread(self, runs: Sequence[Run], *keys: str, form: str = ".3f", times: float = 1) -> str:
+        """Format the mean and standard deviation over seeds, saying so if some are missing."""
+        values = [value * times for run in runs if (value := self.get(run, *keys)) is not None]
+        if len(values) < 2:
+            return f"{number(values[0], form)} (one seed)" if values else MISSING
+        note = "" if len(values) == len(runs) else f" ({len(values)} seeds)"
+        return f"{number(statistics.mean(values), form)} ± {number(statistics.stdev(values), form)}{note}"
+
+    def ranks(self, run: Run, key: str = "test") -> list[str]:
+        """Format MRR, Hits@1 and Hits@10."""
+        return [self.show(run, key, metric) for metric in ("mrr", "hits@1", "hits@10")]
+
+    def cost(self, run: Run) -> str:
+        """Format a run's time and memory."""
+        if not (cost := self.get(run, "cost")):
+            return MISSING
+        cores = "1 core" if cost["threads"] == 1 else f"{cost['threads']} cores"
+        reused = ", after shared stages" if cost["stages_reused"] else ""
+        return f"{cost['seconds'] / 60:.1f} min on {cores}{reused}; {cost['peak_megabytes'] / 1000:.1f} GB"
+
+
+def number(value: float, form: str) -> str:
+    """Format a number as the field does, without a leading zero."""
+    text = format(value, form)
+    return text[1:] if text.startswith("0.") and form == ".3f" else text
+
+
+def presets(results: Results) -> Rows:
+    """The structural models."""
+    yield "dataset", "model", "MRR", "Hits@1", "Hits@10", "cost"
+    for run in (*(Run("wn18rr", f"Fast{base}") for base in BASES), Run("fb15k237", "FastComplEx")):
+        yield run.dataset, run.model, *results.ranks(run), results.cost(run)
+
+
+def aate(results: Results) -> Rows:
+    """AATE on WN18RR beside its base and two controls."""
+    yield "base", "model", "MRR", "Hits@1", "Hits@10", "α", "mentioned", "after the filter", "cost"
+    for base in ("TransE", "ComplEx"):
+        yield base, "tuned base", *results.ranks(Run("wn18rr", f"Fast{base}")), "", "", "", ""
+        yield "", "flag control", *results.ranks(Run("wn18rr", f"Fast{base}", task="flag")), "", "", "", ""
+        for title, text in (("AATE, shuffled text", "shuffled"), ("AATE", None)):
+            run = Run("wn18rr", "AATE", base, text)
+            coverage = (results.show(run, key, form=".1%") for key in ("mentioned", "mentioned_after_filter"))
+            yield "", title, *results.ranks(run), results.show(run, "alpha", form=".2f"), *coverage, results.cost(run)
+
+
+def fusion(results: Results) -> Rows:
+    """TextFusion over three seeds, beside its structural part."""
+    yield "test", "FastComplEx MRR", "MRR", "Hits@1", "Hits@10", "cost of seed 0"
+    for title, dataset, text in SETTINGS:
+        runs = [Run(dataset, "TextFusion", text=text, seed=seed) for seed in SEEDS]
+        metrics = (results.spread(runs, "test", metric) for metric in ("mrr", "hits@1", "hits@10"))
+        yield title, results.show(Run(dataset, "FastComplEx"), "test", "mrr"), *metrics, results.cost(runs[0])
+
+
+def ablation(results: Results) -> Rows:
+    """TextFusion's MRR with sources left out."""
+    settings = [(title, dataset, text) for title, dataset, text in SETTINGS if title != "WN18RR, with aliases"]
+    yield "MRR", *(title for title, _, _ in settings)
+    yield "all sources", *(results.show(Run(d, "TextFusion", text=t), "test", "mrr") for _, d, t in settings)
+    for key in ("no structure", "no descriptions", "no mentions", "no graph", "no text"):
+        runs = (Run(dataset, "TextFusion", text=text, task="ablation") for _, dataset, text in settings)
+        yield key.replace("graph", "graph counts"), *(results.show(run, key, "mrr") for run in runs)
+    yield "shuffled text", results.show(Run("wn18rr", "TextFusion", text="shuffled"), "test", "mrr"), ""
+    yield "FastComplEx", *(results.show(Run(dataset, "FastComplEx"), "test", "mrr") for _, dataset, _ in settings)
+
+
+def small(results: Results) -> Rows:
+    """The defaults on small graphs."""
+    yield "dataset", "model", "MRR", "Hits@1", "Hits@10", "cost"
+    for run in (
+        Run(dataset, model) for dataset in ("WordNetSample", "umls") for model in ("FastComplEx", "TextFusion")
+    ):
+        yield run.dataset, run.model, *results.ranks(run), results.cost(run)
+
+
+def unseen(results: Results) -> Rows:
+    """Entities added after training."""
+    yield "test", "model", "MRR", "Hits@1", "Hits@10"
+    for title, dataset, text in (SETTINGS[0], SETTINGS[-1]):
+        runs = [Run(dataset, model, text=text, task="unseen") for model in ("NLTransE", "TextFusion")]
+        yield title, "relation frequency", *results.ranks(runs[0], "frequency")
+        yield from (("", run.model, *results.ranks(run)) for run in runs)
+
+
+WORD_ROWS = ("relation", "head", "tail", "head from words", "tail from words")
+WORD_EPOCHS = 3
+
+
+def chawla(results: Results) -> Rows:
+    """Chawla's Tables 1 to 5."""
+    yield "table", "predicted", "published", "filtered", "raw"
+    for alignment, (title, published) in PUBLISHED["chawla"].items():
+        run = Run("fb15k", "NLTransE", task="words", alignment=alignment, epochs=WORD_EPOCHS)
+        for row in WORD_ROWS:
+            ours = ([results.show(run, row, kind, f"hits@{k}") for k in (1, 5, 10)] for kind in ("filtered", "raw"))
+            yield title if row == WORD_ROWS[0] else "", row, published.get(row, ""), *map(" / ".join, ours)
+
+
+def nltranse(results: Results) -> Rows:
+    """The default preset on Chawla's split, with its controls."""
+    preset, off = (Run("fb15k", "NLTransE", task="words", alignment=x, epochs=WORD_EPOCHS) for x in (None, "off"))
+    yield "filtered Hits@10", "preset", "preset with λ = 0", "relation frequency"
+    for row in WORD_ROWS:
+        frequency = "" if row == "relation" else results.show(preset, f"{row[:4]} by frequency", "filtered", "hits@10")
+        yield row, *(results.show(run, row, "filtered", "hits@10") for run in (preset, off)), frequency
+
+
+def corpus(results: Results) -> Rows:
+    """What an outside corpus adds on FB15k-237."""
+    yield "model", "text", "MRR", "Hits@10", "MRR where covered", "Hits@10 where covered", "mentioned"
+    for model, base in (("AATE", "ComplEx"), ("TextFusion", None)):
+        for has_corpus in (False, True):
+            run = Run("fb15k237", model, base, corpus=has_corpus)
+            metrics = (results.show(run, key, x) for key in ("test", "test_in_corpus") for x in ("mrr", "hits@10"))
+            text = "with the corpus" if has_corpus else "descriptions"
+            yield model, text, *metrics, results.show(run, "mentioned", form=".1%")
+
+
+def _paper_runs(dataset: str, bases: Sequence[str]) -> Iterator[tuple[str, Run]]:
+    for base in bases:
+        yield base, Run(dataset, f"Fast{base}")
+        yield from ((f"{model}, {base}", Run(dataset, model, base)) for model in ("ATE", "AATE"))
+    yield "TextFusion", Run(dataset, "TextFusion")
+
+
+def _mentioned(results: Results, run: Run) -> str:
+    key = "mentioned" if run.model == "TextFusion" else "mentioned_after_filter"
+    return "" if run.model.startswith("Fast") else results.show(run, key, form=".1%")
+
+
+def an_table2(results: Results) -> Rows:
+    """An et al.'s Table 2."""
+    yield "dataset", "model", "published mean rank / Hits@10", "mean rank", "Hits@10", "mentioned"
+    for dataset, bases in (("wn18", BASES), ("fb15k", BASES[::3])):
+        for title, run in _paper_runs(dataset, bases):
+            ours = (
+                results.show(run, "test", "mean_rank", form=".0f"),
+                results.show(run, "test", "hits@10", form=".1f", times=100),
+            )
+            yield dataset, title, PUBLISHED[dataset].get(title, ""), *ours, _mentioned(results, run)
+
+
+def an_table3(results: Results) -> Rows:
+    """An et al.'s Table 3."""
+    columns = [(side, category) for side in ("head", "tail") for category in ("1-to-N", "N-to-1", "N-to-N")]
+    yield "Hits@10", *(f"{side}, {category}" for side, category in columns)
+    for title, run in _paper_runs("fb15k", BASES[::3]):
+        if published := PUBLISHED["fb15k categories"].get(title):
+            yield f"{title} (published)", *published.split()
+        yield (
+            title,
+            *(results.show(run, "categories", category, side, form=".1f", times=100) for side, category in columns),
+        )
+
+
+def an_table5(results: Results) -> Rows:
+    """An et al.'s Table 5."""
+    yield "dataset", "model", "published accuracy", "accuracy", "mentioned"
+    for dataset, bases in (("wn11", BASES), ("fb13", BASES[::3])):
+        names = [("TextFusion, names only", Run(dataset, "TextFusion", text="names"))] if dataset == "wn11" else []
+        for title, run in (*_paper_runs(dataset, bases), *names):
+            accuracy = results.show(run, "classification", "accuracy", form=".1f", times=100)
+            yield dataset, title, PUBLISHED[dataset].get(title, ""), accuracy, _mentioned(results, run)
+
+
+def an_claims(results: Results) -> Rows:
+    """The paper's claims on WN11 with TransE, over three seeds."""
+    yield "model", "relation filter", "accuracy"
+    variants = [("FastTransE", None), ("ATE", None), ("AATE", None), ("AATE", "none"), ("AATE", "paper")]
+    for model, name in variants:
+        base = None if model == "FastTransE" else "TransE"
+        runs = [Run("wn11", model, base, relation_filter=name, seed=seed) for seed in SEEDS]
+        accuracy = results.spread(runs, "classification", "accuracy", form=".1f", times=100)
+        yield model, name or ("learned" if base else ""), accuracy
+
+
+TABLES: dict[str, Callable[[Results], Rows]] = {
+    table.__name__: table
+    for table in (
+        *(presets, aate, fusion, ablation, small, unseen, chawla, nltranse, corpus),
+        *(an_table2, an_table3, an_table5, an_claims),
+    )
+}
+
+
+def render(name: str, folder: Path) -> tuple[str, list[Run]]:
+    """Give a table as Markdown, and the runs that it needs."""
+    results = Results(folder)
+    header, *rows = TABLES[name](results)
+    lines = ("| " + " | ".join(row) + " |\n" for row in (header, ["---"] * len(header), *rows))
+    return "".join(lines), list(results.asked)
