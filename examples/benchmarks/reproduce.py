@@ -64,7 +64,7 @@ def main(
     needed = {run.name: run for name in tables or TABLES for run in render(name, results)[1]}
     names = dict.fromkeys(name for pattern in only or ("*",) for name in needed if Path(name).match(pattern))
     missing = [needed[name] for name in names if not (results / f"{name}.json").is_file()]
-    threads = max(1, (os.cpu_count() or 1) // jobs)
+    threads = max(1, len(os.sched_getaffinity(0)) // jobs)
     os.environ["OMP_NUM_THREADS"] = str(threads)
     context = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(jobs, context, max_tasks_per_child=1) as pool:

@@ -124,14 +124,13 @@ def unseen(results: Results) -> Rows:
 
 
 WORD_ROWS = ("relation", "head", "tail", "head from words", "tail from words")
-WORD_EPOCHS = 3
 
 
 def chawla(results: Results) -> Rows:
     """Chawla's Tables 1 to 5."""
     yield "table", "predicted", "published", "filtered", "raw"
     for alignment, (title, published) in PUBLISHED["chawla"].items():
-        run = Run("fb15k", "NLTransE", task="words", alignment=alignment, epochs=WORD_EPOCHS)
+        run = Run("fb15k", "NLTransE", task="words", alignment=alignment)
         for row in WORD_ROWS:
             ours = ([results.show(run, row, kind, f"hits@{k}") for k in (1, 5, 10)] for kind in ("filtered", "raw"))
             yield title if row == WORD_ROWS[0] else "", row, published.get(row, ""), *map(" / ".join, ours)
@@ -139,7 +138,7 @@ def chawla(results: Results) -> Rows:
 
 def nltranse(results: Results) -> Rows:
     """The default preset on Chawla's split, with its controls."""
-    preset, off = (Run("fb15k", "NLTransE", task="words", alignment=x, epochs=WORD_EPOCHS) for x in (None, "off"))
+    preset, off = (Run("fb15k", "NLTransE", task="words", alignment=x) for x in (None, "off"))
     yield "filtered Hits@10", "preset", "preset with λ = 0", "relation frequency"
     for row in WORD_ROWS:
         frequency = "" if row == "relation" else results.show(preset, f"{row[:4]} by frequency", "filtered", "hits@10")

@@ -77,7 +77,7 @@ class ATE(StagedModel, ERModel):
         mention_tokens: int = 20,
         description_tokens: int = 24,
         negatives: str = "mentioned",
-        training_alpha: float = 0.5,
+        training_alpha: float | None = None,
         alpha: float | None = None,
         regularizer: Regularizer | None = None,
         resume_directory: str | None = None,
@@ -103,7 +103,8 @@ class ATE(StagedModel, ERModel):
         :param description_tokens: how much of "name, description" is read
         :param negatives: under the ``SharedNegatives`` loop: ``"paper"`` for section 3.4 as printed, or
             ``"mentioned"`` to learn from mentioned but false triples too
-        :param training_alpha: the weight of the structure during training
+        :param training_alpha: the weight of the structure during training: by default 0.5, and 0.7 for ComplEx,
+            whose score multiplies three mixed vectors
         :param alpha: that weight in evaluation; by default the best on the validation triples
         :param regularizer: the base's regularizer
         :param resume_directory: where pretraining keeps its state, so that it can be resumed or shared
@@ -122,6 +123,9 @@ class ATE(StagedModel, ERModel):
         if given is not None:
             base, base_kwargs = _describe_base(given, triples_factory)
         config = base_preset(base, splits.factory(splits.training), epochs=base_epochs)
+        base = config["model"].removeprefix("Fast")
+        if training_alpha is None:
+            training_alpha = 0.7 if base == "ComplEx" else 0.5
         config["model_kwargs"].update(base_kwargs)
         base_kwargs = dict(config["model_kwargs"])
         if regularizer is not None:
@@ -214,7 +218,7 @@ class ATE(StagedModel, ERModel):
     @property
     def alpha(self) -> float:
         """The weight of the structure that scores are computed with now."""
-        return self.training_alpha if self.training else float(self.interaction.alpha)
+        return self.training_alpha if self.training else round(float(self.interaction.alpha), 6)
 
     def save_resources(self, folder: Path) -> None:
         """Write the mentions, their filter and the vocabulary into an existing folder."""

@@ -21,7 +21,7 @@ __all__ = ["choose_alpha"]
 logger = logging.getLogger(__name__)
 
 #: From 1 downwards, so that a tie goes to the structure.
-ALPHAS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.55, 0.5, 0.45, 0.4, 0.3, 0.2)
+ALPHAS = (1.0, 0.9, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5, 0.45, 0.4, 0.3, 0.2)
 MAX_TRIPLES = 1000
 
 

@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 from torch import Tensor
 
+from pykeen_ate.mentions.arrays import pair_keys
 from pykeen_ate.nn.attention import TextVectors
 from pykeen_ate.nn.edges import Edges, directed
 from pykeen_ate.training.batches import ranking_loss, training_triples
@@ -27,13 +29,17 @@ class ATEObjective:
 
     - *mentioned negatives*: false triples with their own text;
     - *rivals*: the base's best candidates among the batch's shared negatives, which a good mention must overtake;
-    - *disguise*: the base has memorised the training triples, and leaves the text nothing to learn. So most rows
-      borrow the structural vector of another row's anchor, and only the text can tell their answer.
+    - *disguise*: the base has memorised the training triples, and leaves the text nothing to learn. So most mentioned
+      triples borrow the structural vector of another row's anchor, and only the text can tell their answer. Pairs
+      with a second edge, as under a symmetric relation, are exempt: there the base does know unseen triples, and the
+      text must not shout it down.
     """
 
     def __init__(self, model: "ATE") -> None:
         self.model, splits = model, model.splits
         self.known = Edges(splits.training)
+        pairs, counts = np.unique(pair_keys(*splits.training[:, ::2].T.numpy()), return_counts=True)
+        self.doubly_linked = pairs[counts > 1]
         self.sampler = MentionNegativeSampler(
             mapped_triples=training_triples(splits.factory(splits.training, inverse_triples=model.use_inverse_triples)),
             mentions=model.mentions,
@@ -67,16 +73,16 @@ class ATEObjective:
         if model.negatives == "paper":
             scores = self._score(triples, usable, text_rows, text, frozen=rows < 0)
         else:
-            disguised = torch.rand(count, device=rows.device) < DISGUISED_SHARE
+            is_lone = ~np.isin(pair_keys(*positives[:, ::2].T.cpu().numpy()), self.doubly_linked)
+            disguised = has_text & torch.as_tensor(is_lone).to(rows.device)
+            disguised &= torch.rand(count, device=rows.device) < DISGUISED_SHARE
             anchors = positives[rows, 2 - sides]
             anchors = torch.where(disguised, anchors.roll(1), anchors)
             triples[rows, :, 2 - sides] = anchors.unsqueeze(1)
             usable[:, 1:3] &= ~disguised.unsqueeze(1)
             scores = self._score(triples, usable, text_rows, text, frozen=disguised)
             rivals = self._rivals(anchors, positives[:, 1], sides, shared)
-            # An answer that has no mention is found by structure or not at all: it stands where the best rival does.
-            answers = torch.where(disguised & ~has_text & rivals[:, 0].isfinite(), rivals[:, 0], scores[:, 0])
-            scores = torch.cat([answers.unsqueeze(1), scores[:, 1:], rivals], dim=1)
+            scores = torch.cat([scores, rivals], dim=1)
             usable = torch.cat([usable, rivals.isfinite() & has_text.unsqueeze(1)], dim=1)
         negative = scores[:, 1:]
         return ranking_loss(

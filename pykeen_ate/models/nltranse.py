@@ -78,13 +78,13 @@ class NLTransE(FastTransE):
         if align_relations:
             self._aligned["relations"] = self.relation_representations
         context = get_context(triples_factory, text=text)
-        views = WordAlignedRepresentation.views(use_descriptions)
+        reading = WordAlignedRepresentation.reading(use_descriptions, learn_map)
         source: Any = word_vectors
         for name, representations in self._aligned.items():
             if resources is None:
-                words = FrozenText.fit(getattr(context, name), source, views=views, dim=embedding_dim)
+                words = FrozenText.fit(getattr(context, name), source, dim=embedding_dim, **reading)
             else:
-                words = FrozenText.load(Path(resources, name), views=views)
+                words = FrozenText.load(Path(resources, name), views=reading["views"])
             source = words.vectorizer
             representations[0] = WordAlignedRepresentation(  # type: ignore[index]
                 triples_factory=triples_factory,

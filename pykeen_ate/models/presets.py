@@ -131,6 +131,26 @@ def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int 
     }
 
 
+def _nltranse_preset(factory: CoreTriplesFactory, epochs: int | None) -> Config:
+    """Keep entities on the unit sphere, as the paper does: a direction is all that text has to give."""
+    density = factory.num_triples / factory.num_entities
+    limit = _clip(1.75e6 / factory.num_triples, 3, 20)
+    return {
+        **base_preset("TransE", factory, epochs=min(epochs or limit, limit)),
+        "model": "NLTransE",
+        "model_kwargs": {
+            "embedding_dim": 200 if density < 5 else 100,
+            "scoring_fct_norm": 2,
+            "word_vectors": DEFAULT_ENCODER,
+            "map_dim": 256,
+            # The fewer triples an entity has, the more its text has to say.
+            "alignment_weight": round(min(24.0, 32 / density), 1) or 0.1,
+        },
+        "loss_kwargs": {"scale": 32.0 if density < 5 else 16.0},
+        "optimizer_kwargs": {"lr": 0.05, "dense_lr": 2e-3},
+    }
+
+
 def _paper_preset(model: str, base: str, epochs: int | None) -> Config:
     """Give the settings of An et al., section 4.1. Of each range that they searched, this takes the middle."""
     base = _choose(base, BASES, "base")
@@ -181,11 +201,7 @@ def get_preset(
         options = {"base_epochs": epochs, "description_epochs": 0}
         pipeline = {"model": model, "model_kwargs": options, **towers_preset(factory, epochs=epochs)}
     elif model == "NLTransE":
-        pipeline = {**base_preset("TransE", factory, epochs=epochs), "model": model}
-        # As in the paper, entities stay on the unit sphere, where a direction is all that text has to give.
-        sizes = {"embedding_dim": 100, "scoring_fct_norm": 2, "map_dim": 512}
-        pipeline["model_kwargs"] = {**sizes, "word_vectors": DEFAULT_ENCODER, "alignment_weight": 2.0}
-        pipeline |= {"loss_kwargs": {"scale": 16.0}, "optimizer_kwargs": {"lr": 0.05, "dense_lr": 2e-3}}
+        pipeline = _nltranse_preset(factory, epochs)
     else:
         pipeline = base_preset(model, factory, epochs=epochs)
     pipeline["evaluator"] = "DetailedRank"

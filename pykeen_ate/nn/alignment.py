@@ -151,7 +151,7 @@ class WordAlignedRepresentation(Representation):
             word_vectors = FrozenText.fit(
                 context.entities if for_entities else context.relations,
                 word_vectors,
-                views=self.views(use_descriptions),
+                **self.reading(use_descriptions, learn_map),
                 sentences=[] if for_entities else [record.passage for record in context.entities],
                 dim=width,
             )
@@ -167,9 +167,11 @@ class WordAlignedRepresentation(Representation):
         self.map = _WordMap(word_dim, hidden_dim, width) if learn_map else nn.Identity()
 
     @staticmethod
-    def views(use_descriptions: bool) -> tuple[str, ...]:
-        """Say which of a record's texts is read."""
-        return ("passage",) if use_descriptions else ("label",)
+    def reading(use_descriptions: bool, learn_map: bool) -> dict[str, Any]:
+        """Give the options of :meth:`FrozenText.fit`. With a map, the name gets its own vector beside the passage's."""
+        if use_descriptions and learn_map:
+            return {"views": ("passage", "label"), "max_dim": 384}
+        return {"views": ("passage",) if use_descriptions else ("label",)}
 
     def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
         return self.base._plain_forward(indices)

@@ -100,5 +100,5 @@ def test_an_encoder_supplies_the_vectors_and_they_survive_the_pipeline(tiny_tran
     options = {"embedding_dim": 8, "word_vectors": tiny_transformer}
     fresh = pykeen_ate.NLTransE(triples_factory=toy_dataset(24).training, random_seed=0, **options)
     trained = run(toy_dataset(24), "NLTransE", model_kwargs=options).model
-    assert trained.entities.words.shape == (16,)
+    assert trained.entities.words.shape == (2 * 16,)
     assert trained.entities.words().equal(fresh.entities.words())
