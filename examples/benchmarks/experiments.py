@@ -53,7 +53,14 @@ class Run:
     @property
     def name(self) -> str:
         """The name of the result's file."""
-        labels = [self.dataset, self.model, self.base, self.text, self.corpus and "corpus", self.relation_filter]
+        labels: list[Any] = [
+            self.dataset,
+            self.model,
+            self.base,
+            self.text,
+            self.corpus and "corpus",
+            self.relation_filter,
+        ]
         labels += [self.task, self.alignment, self.epochs and f"epochs{self.epochs}", f"seed{self.seed}"]
         return "-".join(str(label) for label in labels if label)
 
@@ -137,8 +144,9 @@ def flag(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
     assert dataset.validation is not None
     validation, known = dataset.validation.mapped_triples, [dataset.training.mapped_triples]
     amounts = FLAG_FACTORS if is_distance else FLAG_BONUSES
-    best = max(amounts, key=lambda amount: summary(rank_triples(favour(amount), validation, known))["mrr"])
-    return {"amount": best, "test": summary(rank_test_set(favour(best), dataset))}
+    quality = {amount: summary(rank_triples(favour(amount), validation, known))["mrr"] for amount in amounts}
+    best = max(quality, key=quality.__getitem__)
+    return {"amount": best, "validation_mrr": quality[best], "test": summary(rank_test_set(favour(best), dataset))}
 
 
 def ablation(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:

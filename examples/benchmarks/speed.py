@@ -65,7 +65,7 @@ def milliseconds_per_triple(model: Any, dataset: Any, count: int | None) -> floa
 def rank(data: str, name: str, options: dict[str, int], stock_triples: int) -> str:
     """Time a fast model and then the stock one with the same weights, and compare their scores."""
     dataset = pykeen_ate.TextDataset.from_path(data)
-    shared = {"triples_factory": dataset.training, "embedding_dim": DIM, "random_seed": 0, **options}
+    shared: dict[str, Any] = {"triples_factory": dataset.training, "embedding_dim": DIM, "random_seed": 0, **options}
     fast, stock = (model_resolver.make(prefix + name, **shared).eval() for prefix in ("Fast", ""))
     fast.load_state_dict(stock.state_dict())
     ours, our_peak = milliseconds_per_triple(fast, dataset, 10 * stock_triples), peak_megabytes()
@@ -113,7 +113,7 @@ def epoch(data: str, name: str, times: int) -> tuple[int, float, int]:
         ]
         triples = torch.stack(columns, dim=1)
     splits = Splits(triples, triples[:1], entities, relations, is_own=False)
-    config = {**base_preset(name, splits.factory(triples), epochs=1), "stopper": None}
+    config: dict[str, Any] = {**base_preset(name, splits.factory(triples), epochs=1), "stopper": None}
     config["training_kwargs"]["use_tqdm"] = False
     model = build_stage(config, splits.factory(triples, inverse_triples=True), seed=0)
     start = time.perf_counter()

@@ -126,6 +126,9 @@ class ATE(StagedModel, ERModel):
         base = config["model"].removeprefix("Fast")
         if training_alpha is None:
             training_alpha = 0.7 if base == "ComplEx" else 0.5
+        if base == "ComplEx" and relation_filter == "learned":
+            # Its first ranks are precise, and each false mention that passes can displace one.
+            relation_filter_kwargs = relation_filter_kwargs or {"recall": 0.78}
         config["model_kwargs"].update(base_kwargs)
         base_kwargs = dict(config["model_kwargs"])
         if regularizer is not None:

@@ -68,7 +68,8 @@ class NLTransE(FastTransE):
         :param resources: the folder that :meth:`save_resources` wrote
         :param kwargs: as for :class:`pykeen.models.TransE`
         """
-        regularizer = regularizer_resolver.make_safe(regularizer, regularizer_kwargs)
+        if regularizer is not None:
+            regularizer = regularizer_resolver.make(regularizer, regularizer_kwargs)
         if isinstance(regularizer, WordAlignmentRegularizer):
             alignment_weight, alignment_form, regularizer = float(regularizer.weight), regularizer.form, None
         sizes: dict[str, Any] = {"embedding_dim": embedding_dim, "scoring_fct_norm": scoring_fct_norm}

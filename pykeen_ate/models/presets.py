@@ -53,6 +53,7 @@ def base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = 
     base = _choose(base[4:] if base.lower().startswith("fast") else base, BASES, "base")
     examples = 2 * factory.num_triples
     density = factory.num_triples / factory.num_entities
+    model: Config
     loop: Config = {"num_negatives": 1024 if base == "ComplEx" else 512}
     if base == "ComplEx":
         # The more triples an entity has, the more dimensions they fill and the less they need holding back.

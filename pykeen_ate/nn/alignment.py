@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import torch
 from class_resolver import HintOrType, OptionalKwargs
+from docdata import parse_docdata
 from pykeen.nn import Embedding, Representation, representation_resolver
 from pykeen.regularizers import Regularizer, regularizer_resolver
 from pykeen.triples import CoreTriplesFactory
@@ -102,6 +103,7 @@ class _WordMap(nn.Module):
         return words @ linear + self.bias + (F.gelu(words @ hidden[0]) @ hidden[1] if hidden else 0)
 
 
+@parse_docdata
 class WordAlignedRepresentation(Representation):
     """An embedding that training pulls towards the word vectors of its labels, so that text alone can place a new one.
 

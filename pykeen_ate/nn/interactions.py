@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from class_resolver import HintOrType, OptionalKwargs
+from docdata import parse_docdata
 from pykeen.nn import Interaction, Representation, interaction_resolver, representation_resolver
 from pykeen.nn.modules import TransHInteraction
 from pykeen.triples import CoreTriplesFactory
@@ -21,6 +22,7 @@ from pykeen_ate.text.vocabulary import HEAD_TAG, PADDING, TAIL_TAG
 __all__ = ["AATEInteraction", "ATEInteraction"]
 
 
+@parse_docdata
 class ATEInteraction(Interaction):
     r"""A base interaction on vectors that are mixed with text wherever the triple has a mention.
 
@@ -82,8 +84,13 @@ class ATEInteraction(Interaction):
             triples_factory.mapped_triples,
             inverse_triples=triples_factory.create_inverse_triples,
         )
-        source = {"triples_factory": triples_factory, "text": text, "sentences": self.mentions.other_sentences()}
-        self.descriptions: Any = representation_resolver.make(descriptions, descriptions_kwargs, **source)
+        source: dict[str, Any] = {
+            "triples_factory": triples_factory,
+            "text": text,
+            "sentences": self.mentions.other_sentences(),
+        }
+        made: Any = representation_resolver.make(descriptions, descriptions_kwargs, **source)
+        self.descriptions: DescriptionRepresentation = made
         encoder, (entity_dim,) = self.descriptions.encoder, self.descriptions.shape
         self.mention_encoder = encoder.sibling()
         self.pooling = self.pooling_class(
@@ -156,6 +163,7 @@ class ATEInteraction(Interaction):
         return self.base(heads, relation if len(relation) > 1 else relation[0], tails)
 
 
+@parse_docdata
 class AATEInteraction(ATEInteraction):
     """:class:`ATEInteraction` with mutual attention between the mention and the descriptions (equations 1 to 7).
 

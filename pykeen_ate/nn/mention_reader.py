@@ -96,7 +96,7 @@ class MentionReader(nn.Module):
         if not linked.any():
             return
         shares = [min(1.0, _MAX_EXAMPLES / max(1, int(group.sum()))) for group in (linked, ~linked)]
-        chance = torch.where(linked, *shares)
+        chance = torch.where(linked, shares[0], shares[1])
         inputs = _leading(text), *self._describe(mentions, text)
         batch_size = max(32, min(_BATCH_SIZE, int(chance.sum()) // 200))
         optimizer = torch.optim.AdamW(self.parameters(), lr=4e-3, weight_decay=0.05)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from class_resolver import HintOrType, OptionalKwargs
+from docdata import parse_docdata
 from pykeen.nn import Representation, representation_resolver
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
@@ -21,6 +22,7 @@ __all__ = ["TEXTS_PER_CHUNK", "DescriptionRepresentation", "IdRepresentation", "
 TEXTS_PER_CHUNK = 1024
 
 
+@parse_docdata
 class IdRepresentation(Representation):
     """Gives each id as a vector of length one, so that an interaction can look text up.
 
@@ -38,6 +40,7 @@ class IdRepresentation(Representation):
         return self.ids if indices is None else self.ids[indices]
 
 
+@parse_docdata
 class DescriptionRepresentation(Representation):
     """An entity's name and description as one vector: ``tanh`` of the mean token state (An et al., equation 3).
 
@@ -120,6 +123,7 @@ class DescriptionRepresentation(Representation):
         return self.projection(means).tanh().view(*indices.shape, *self.shape)
 
 
+@parse_docdata
 class TextFusedRepresentation(Representation):
     """``α · structure + (1 − α) · description`` (An et al., equation 9), for any interaction and every triple.
 

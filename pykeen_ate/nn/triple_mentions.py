@@ -64,7 +64,7 @@ class TripleMentions:
 
         :returns: the triples' positions, sorted; the rows; and whether the triple's head is the row's second entity
         """
-        heads, relations, tails = triples.T
+        heads, relations, tails = triples[:, 0], triples[:, 1], triples[:, 2]
         flipped = (relations % 2 == 1) & self.inverse_triples
         positions, rows, swapped = select(
             self.mentions,

@@ -103,7 +103,8 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
         """Hash all that decides the outcome, so that only the same training is resumed."""
         options = {key: kwargs.get(key) for key in ("num_epochs", "batch_size", "label_smoothing")}
         loss = {key: value for key, value in vars(self.loss).items() if isinstance(value, int | float | str)}
-        settings = [self.checksum, self.model._random_seed, self.num_negatives, self.relation_run, args, options, loss]
+        settings: list[Any] = [self.checksum, self.model._random_seed, self.num_negatives, self.relation_run]
+        settings += [args, options, loss]
         settings.append(self.lr_scheduler and self.lr_scheduler.state_dict())
         settings += [self.epoch_size] if self.epoch_size else []
         tensors = [factory.mapped_triples, *self.model.state_dict().values()]

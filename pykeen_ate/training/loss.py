@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import torch
+from docdata import parse_docdata
 from pykeen.losses import CrossEntropyLoss, prepare_negative_scores_for_softmax
 from torch import Tensor
 from torch.nn import functional as F
@@ -12,6 +13,7 @@ from torch.nn import functional as F
 __all__ = ["SampledSoftmaxLoss"]
 
 
+@parse_docdata
 class SampledSoftmaxLoss(CrossEntropyLoss):
     """Cross entropy in which each sampled negative stands for ``entities / negatives`` candidates.
 

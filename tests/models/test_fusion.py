@@ -119,7 +119,13 @@ def test_a_new_entity_is_placed_by_its_mentions_and_changes_no_old_score(result)
     model.add_entities(TextTable([TextRecord("new", NAMES[300], text)]))
     once = all_scores(model)
     model.add_entities(
-        TextTable([TextRecord("newer", NAMES[301], f"a kind of {NAMES[300]} that lives near {NAMES[7]}, unlike the {NAMES[2]}.")])
+        TextTable(
+            [
+                TextRecord(
+                    "newer", NAMES[301], f"a kind of {NAMES[300]} that lives near {NAMES[7]}, unlike the {NAMES[2]}."
+                )
+            ]
+        )
     )
     twice = all_scores(model)
     torch.testing.assert_close(once[:250, :, :250], before, atol=1e-4, rtol=1e-5)

@@ -114,7 +114,10 @@ class TextFusion(StagedModel):
 
         if resources is None:
             # The reader weighs the descriptions' mentions itself, so only a corpus needs the filter.
-            options = {"relation_filter": relation_filter, "relation_filter_kwargs": relation_filter_kwargs}
+            options: dict[str, Any] = {
+                "relation_filter": relation_filter,
+                "relation_filter_kwargs": relation_filter_kwargs,
+            }
             options = options if context.corpus is not None else {"relation_filter": "none"}
             self.mentions = TripleMentions.gather(context, splits.training, **options)
             vectors = FrozenText.fit(context.entities, encoder, views=VIEWS, max_dim=TEXT_DIM)
@@ -230,7 +233,9 @@ class TextFusion(StagedModel):
             sources["structure"] = StructureSource(self.base, degrees)
         if "descriptions" in names:
             described = torch.tensor([bool(record.description) for record in self.entities], device=self.device)
-            self._terms = self._terms or [make(self.entities, self.num_old) for make in (stem_vectors, spelling_vectors)]
+            self._terms = self._terms or [
+                make(self.entities, self.num_old) for make in (stem_vectors, spelling_vectors)
+            ]
             sources["descriptions"] = DescriptionSource(self.descriptions, edges, described, self._terms)
         if "mentions" in names:
             if self._states is None:
@@ -270,7 +275,7 @@ class TextFusion(StagedModel):
 
         labelled = self.context.labelled_validation or sample_negatives(validation, true, seed=0)
         forward = labelled.triples * torch.tensor([1, 2, 1])
-        groups = zip((self.evidence, hidden), (slice(None), torch.rand(len(forward)) < 0.3), strict=True)
+        groups = zip((self.evidence, hidden), (torch.rand(len(forward)) < share for share in (1, 0.3)), strict=True)
         examples = [Examples(e, forward[x].to(self.device), labelled.labels[x].to(self.device)) for e, x in groups]
         fit_classifier(self.classifier, examples)
 
