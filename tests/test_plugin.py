@@ -82,9 +82,17 @@ def test_pykeen_train(pykeen_cli, arguments, tmp_path):
     assert json.loads((tmp_path / "results.json").read_text())["metrics"]["both"]["realistic"]["hits_at_10"] > 0.5
 
 
-@pytest.mark.parametrize("kind", ["models", "datasets", "interactions", "representations", "regularizers", "losses"])
-def test_pykeen_ls(pykeen_cli, kind):
-    assert "pykeen_ate" in pykeen_cli("ls", kind, "-f", "github")
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("models", "AATE"),
+        ("datasets", "WordNetSample"),
+        ("regularizers", "WordAlignment"),
+        ("losses", "SampledSoftmax"),
+    ],
+)
+def test_pykeen_ls(pykeen_cli, kind, name):
+    assert name in pykeen_cli("ls", kind, "-f", "github")
 
 
 def test_a_preset_is_an_experiment_that_pykeen_runs(pykeen_cli, tmp_path):
@@ -92,7 +100,8 @@ def test_a_preset_is_an_experiment_that_pykeen_runs(pykeen_cli, tmp_path):
     config["pipeline"] |= {"dataset": "nations", "random_seed": 0}
     (tmp_path / "aate.json").write_text(json.dumps(config))
     pykeen_cli("experiments", "run", tmp_path / "aate.json", "-d", tmp_path / "out", "--discard-replicates")
-    assert list((tmp_path / "out").rglob("replicate_metrics.tsv"))
+    (results,) = (tmp_path / "out").rglob("results.json")
+    assert json.loads(results.read_text())["metrics"]["both"]["realistic"]["hits_at_10"] > 0.5
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from pykeen.models import ComplEx, ERModel, Model, TransE, TransH, TransR
+from pykeen.models import ERModel, Model
 from pykeen.regularizers import Regularizer
 from pykeen.triples import CoreTriplesFactory
 from pykeen.typing import LABEL_TAIL, Target
@@ -17,6 +17,7 @@ from torch import Tensor
 from pykeen_ate.datasets import get_context
 from pykeen_ate.errors import InputError
 from pykeen_ate.models.ate_alpha import choose_alpha
+from pykeen_ate.models.ate_base import describe_base, embedding_weights, representations
 from pykeen_ate.models.ate_objective import ATEObjective
 from pykeen_ate.models.fast import FastModel
 from pykeen_ate.models.presets import base_preset
@@ -32,6 +33,8 @@ from pykeen_ate.text.vocabulary import PADDING, Vocabulary
 from pykeen_ate.training.batches import SharedBatch
 
 __all__ = ["AATE", "ATE"]
+
+_TRIPLES_PER_CHUNK = 16_384
 
 
 class ATE(StagedModel, ERModel):
@@ -121,7 +124,7 @@ class ATE(StagedModel, ERModel):
         given = base if isinstance(base, Model) else None
         base_kwargs = {**({"embedding_dim": embedding_dim} if embedding_dim else {}), **(base_kwargs or {})}
         if given is not None:
-            base, base_kwargs = _describe_base(given, triples_factory)
+            base, base_kwargs = describe_base(given, triples_factory)
         config = base_preset(base, splits.factory(splits.training), epochs=base_epochs)
         base = config["model"].removeprefix("Fast")
         if training_alpha is None:
@@ -180,8 +183,8 @@ class ATE(StagedModel, ERModel):
         self._base, self._base_config = [structure], config
         structure.weight_regularizers = self.weight_regularizers  # pretraining used them; fine-tuning is too slight
         if given is not None:
-            self._pretrained_state = _embeddings(copy.deepcopy(given).cpu())
-            for ours, theirs in zip(_tables(structure), _tables(given), strict=True):
+            self._pretrained_state = embedding_weights(copy.deepcopy(given).cpu())
+            for ours, theirs in zip(representations(structure), representations(given), strict=True):
                 ours.constrainer = theirs.constrainer
         self.context, self.fixed_alpha, self.training_alpha, self.negatives = context, alpha, training_alpha, negatives
 
@@ -233,7 +236,7 @@ class ATE(StagedModel, ERModel):
         base = build_stage(copy.deepcopy(self._base_config), factory, self._random_seed).to(self.device)
         if self._base_config["training_kwargs"]["num_epochs"]:
             train_stage(base, self._base_config, self.splits, title="Base", resume_directory=self.resume_directory)
-        return _embeddings(base)
+        return embedding_weights(base)
 
     def _calibrate(self) -> None:
         self.interaction.alpha.fill_(choose_alpha(self) if self.fixed_alpha is None else self.fixed_alpha)
@@ -328,34 +331,3 @@ class AATE(ATE):
     """
 
     interaction_class = AATEInteraction
-
-
-_TRIPLES_PER_CHUNK = 16_384
-
-
-def _tables(model: Any) -> list[Any]:
-    return [*model.entity_representations, *model.relation_representations]
-
-
-def _embeddings(model: Model) -> dict[str, Tensor]:
-    return {key: value for key, value in model.state_dict().items() if key.endswith("._embeddings.weight")}
-
-
-def _describe_base(base: Any, factory: CoreTriplesFactory) -> tuple[str, dict[str, Any]]:
-    """Give the name and the options that build a model with the scores of a trained one."""
-    names = [cls.__name__ for cls in (TransE, TransH, TransR, ComplEx) if isinstance(base, cls)]
-    if not names or not _embeddings(base).get("entity_representations.0._embeddings.weight", torch.empty(0)).numel():
-        raise InputError(f"The base must be a TransE, TransH, TransR or ComplEx, but is a {type(base).__name__}.")
-    theirs = base.num_entities, base.num_relations, base.use_inverse_triples
-    ours = factory.num_entities, factory.num_relations, factory.create_inverse_triples
-    if theirs != ours:
-        raise InputError(
-            f"The base has (entities, relations, inverse triples) = {theirs}, but the dataset has {ours}. "
-            "Train both on the same dataset."
-        )
-    options = {"embedding_dim": base.entity_representations[0].shape[0]}
-    if names[0] != "ComplEx":
-        options |= {"scoring_fct_norm": base.interaction.p, "power_norm": base.interaction.power_norm}
-    if names[0] == "TransR":
-        options["relation_dim"] = base.relation_representations[0].shape[0]
-    return names[0], options

@@ -157,6 +157,20 @@ class FastTransE(FastModel, TransE):
 
     fast_interaction = FastTransEInteraction
 
+    def score_r(
+        self,
+        ht_batch: Tensor,
+        *,
+        slice_size: int | None = None,
+        mode: InductiveMode | None = None,
+        relations: Tensor | None = None,
+    ) -> Tensor:
+        if relations is not None and relations.ndim > 1:
+            return super().score_r(ht_batch, mode=mode, relations=relations)
+        self._before_scoring(mode)
+        heads, tails = map(self.entity_representations[0], ht_batch.T)
+        return self.interaction.score_relations(heads, self.relation_representations[0](relations), tails)
+
 
 class FastTransH(FastModel, TransH):
     """:class:`pykeen.models.TransH`, scored by distance kernels."""

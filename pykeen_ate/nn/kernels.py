@@ -98,10 +98,13 @@ class _FastTranslation(FastInteraction):
     ) -> Tensor:
         anchors, translation = self.project(anchors, relation), relation[self.relation_vector_index]
         queries = anchors + translation if target == LABEL_TAIL else anchors - translation
+        return self._closeness(queries, candidates, self._normals(relation))
+
+    def _closeness(self, queries: Tensor, candidates: Tensor, normals: Tensor | None = None) -> Tensor:
         if self.p != 2:
             distances = torch.cdist(queries, candidates, p=self.p)
             return -(distances**self.p if self.power_norm else distances)
-        squared = _squared_distance(queries, candidates, self._normals(relation))
+        squared = _squared_distance(queries, candidates, normals)
         # The floor keeps the root's gradient finite.
         return -(squared if self.power_norm else squared.clamp_min(1e-30).sqrt())
 
@@ -111,6 +114,10 @@ class _FastTranslation(FastInteraction):
 
 class FastTransEInteraction(_FastTranslation, TransEInteraction):
     """TransE, ranked by a distance kernel."""
+
+    def score_relations(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        """Score ``(batch, dim)`` pairs against ``(relations, dim)`` relations, to shape ``(batch, relations)``."""
+        return self._closeness(tails - heads, relations)
 
 
 class FastTransHInteraction(_FastTranslation, TransHInteraction):

@@ -233,12 +233,14 @@ def test_explanations_add_up_and_show_the_attention():
 
 @pytest.mark.parametrize("representation", ["Description", "TextFused"])
 def test_the_representations_train_in_a_plain_model(representation):
-    dataset = toy_dataset(24)
+    # Skip-gram vectors from so little text would all be alike.
+    dataset, options = toy_dataset(24), {"encoder_kwargs": {"word_vectors": None, "min_count": 1, "hidden_dim": 16}}
+    options = options if representation == "Description" else {"description_kwargs": options}
     model = ERModel(
         triples_factory=dataset.training,
         interaction="DistMult",
         entity_representations=representation,
-        entity_representations_kwargs={"triples_factory": dataset.training, "shape": 8},
+        entity_representations_kwargs={"triples_factory": dataset.training, "shape": 8, **options},
         relation_representations_kwargs={"shape": 8},
         random_seed=0,
     )

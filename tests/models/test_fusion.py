@@ -3,8 +3,10 @@ import copy
 import pytest
 import torch
 from pykeen.evaluation import RankBasedEvaluator
+from pykeen.triples import CoreTriplesFactory
 
 import pykeen_ate
+from pykeen_ate.errors import InputError
 from pykeen_ate.models.fusion import evidence, fitting
 from pykeen_ate.nn.edges import with_inverses
 from pykeen_ate.nn.gate import Gate, fold_of
@@ -95,6 +97,12 @@ def test_no_validation_triple_is_scored_by_a_gate_that_saw_it(result, monkeypatc
         for anchor, relation, answer in edges[moved].tolist():
             assert not {(anchor, relation, answer), (answer, relation ^ 1, anchor)} & seen[gate]
     assert (served == 1).all()
+
+
+def test_too_large_a_graph_is_refused_at_once():
+    factory = CoreTriplesFactory(torch.tensor([[0, 0, 1]]), num_entities=10**6, num_relations=501)
+    with pytest.raises(InputError, match="1,000,000 entities and 501 relations"):
+        pykeen_ate.TextFusion(triples_factory=factory, random_seed=0)
 
 
 def test_the_folds_are_balanced():

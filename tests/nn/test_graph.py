@@ -1,4 +1,4 @@
-"""Edge lookup and path rules, against loops over Python sets."""
+"""Edge lookup, path rules and word overlap, against loops over Python sets and arithmetic."""
 
 import collections
 import itertools
@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pykeen_ate.nn.edges import Edges
+from pykeen_ate.nn.overlap import profiles, row_products, stem_vectors
 from pykeen_ate.nn.paths import PathRules, Walker
+from pykeen_ate.text.table import TextRecord, TextTable
 
 SIZE = 6
 graphs = st.sets(
@@ -63,3 +65,17 @@ def test_path_rules(triples):
     anchors, relations, candidates = np.array(EVERYTHING).T
     actual = PathRules(walker).features(walker, anchors, relations, np.arange(len(anchors)), candidates)
     np.testing.assert_allclose(actual.flatten(), expected, atol=1e-5)
+
+
+def test_word_overlap_is_the_cosine_of_tf_idf_over_the_old_entities():
+    texts = ["red oak oak", "red maple", "white pine", "oak pine"]
+    table = TextTable(TextRecord(str(position), text) for position, text in enumerate(texts))
+    vectors = stem_vectors(table, num_old=3)
+    common, rare = math.log(5 / 3), math.log(5 / 2)
+    first = math.hypot(common, (1 + math.log(2)) * rare)
+    expected = [common**2 / first / math.hypot(common, rare), 0, (1 + math.log(2)) * rare / first / math.sqrt(2)]
+    np.testing.assert_allclose(row_products(vectors, np.zeros(3, int), vectors, np.arange(1, 4)), expected, rtol=1e-5)
+
+    summed = profiles(vectors, np.array([1, 1]), np.array([0, 2]), count=2)
+    products = row_products(summed, np.array([0, 1, 1]), vectors, np.array([0, 0, 2]))
+    np.testing.assert_allclose(products, [0, math.sqrt(0.5), math.sqrt(0.5)], rtol=1e-5)

@@ -30,7 +30,7 @@ trainer.fit(module)
 record = {
     "positives": torch.cat([batch.positives for batch in module.seen]),
     "negatives": torch.cat([batch.negatives for batch in module.seen]),
-    "losses": torch.cat(module.losses).detach(),
+    "losses": torch.stack(module.losses).detach(),
     "entities": module.model.entity_representations[0]().detach(),
 }
 torch.save(record, f"{sys.argv[1]}/{trainer.global_rank}.pt")

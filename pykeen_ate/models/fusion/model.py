@@ -21,6 +21,7 @@ from pykeen_ate.mentions import Mentions, link_new_entities
 from pykeen_ate.models.fast import FastModel
 from pykeen_ate.models.fusion.descriptions import DescriptionModel
 from pykeen_ate.models.fusion.evidence import PAIR_COLUMNS, RANKING_COLUMNS, SOURCES, GraphEvidence, Shortlist
+from pykeen_ate.models.fusion.explaining import explain_tails
 from pykeen_ate.models.fusion.fitting import (
     QUERIES_PER_BATCH,
     Examples,
@@ -50,6 +51,7 @@ __all__ = ["TextFusion"]
 
 VIEWS, TEXT_DIM = ("passage", "names"), 512
 MAX_GATE_TRIPLES, HIDDEN_SHARE = 10_000, 0.25
+MAX_RELATIONS, MAX_COUNTS = 20_000, 500_000_000
 #: Listed candidates score from here to 0, and the others below.
 FLOOR = -50.0
 
@@ -101,6 +103,12 @@ class TextFusion(StagedModel):
         :param resources: the folder that :meth:`save_resources` wrote
         """
         super().__init__(triples_factory=triples_factory, **kwargs)
+        if self.num_real_relations > MAX_RELATIONS or self.num_entities * self.num_real_relations > MAX_COUNTS:
+            raise InputError(
+                f"TextFusion counts each entity's part in each relation, and takes at most {MAX_RELATIONS:,} relations "
+                f"and {MAX_COUNTS:,} such pairs. This graph has {self.num_entities:,} entities and "
+                f"{self.num_real_relations:,} relations. Use NLTransE or FastComplEx."
+            )
         self.context = context = get_context(triples_factory, text=text, corpus=corpus)
         self._set_up_stages(splits := Splits.make(triples_factory, context), resume_directory)
         self.entities, self.num_old = context.entities, self.num_entities
@@ -124,6 +132,7 @@ class TextFusion(StagedModel):
         else:
             self.mentions = TripleMentions.load(Path(resources))
             vectors = FrozenText.load(Path(resources, "text"), views=VIEWS)
+        self._trained_mentions = self.mentions.mentions
         self.base: FastModel = self._build_base()
         self.descriptions = DescriptionModel(
             triples_factory=factory, text=vectors, loss=self.loss, random_seed=NoRandomSeedNecessary
@@ -347,25 +356,8 @@ class TextFusion(StagedModel):
     def explain(self, triples: Tensor) -> list[Reasons]:
         """Say how far each source lifts a triple above its query's average listed candidate, and what was read."""
         self.eval()._before_scoring()
-        reasons = []
-        for chunk in triples.to(self.device).split(QUERIES_PER_BATCH) if len(triples) else ():
-            anchors, relations, tails = chunk[:, 0], 2 * chunk[:, 1], chunk[:, 2]
-            shortlist = self.evidence.shortlist(anchors, relations, extra=tails)
-            owners, features = shortlist.pairs.owners, shortlist.features
-            cells = shortlist.padded(shortlist.pairs.candidates == tails[owners])
-            average = (shortlist.padded(features).sum(dim=1) / torch.bincount(owners).unsqueeze(1))[owners]
-            whole, lifts = self._run_ranker(shortlist, features)[cells], {}
-            for name in self.evidence.sources:
-                muted = torch.tensor([source == name for source, _ in RANKING_COLUMNS], device=self.device)
-                lifts[name] = whole - self._run_ranker(shortlist, torch.where(muted, average, features))[cells]
-            batch = [Reasons({name: float(x[row]) for name, x in lifts.items()}, []) for row in range(len(chunk))]
-            if isinstance(source := self.evidence.sources.get("mentions"), MentionSource):
-                positions, rows, swapped, logits = source.read(anchors, relations, tails)
-                for best in logits.argsort(descending=True, stable=True):
-                    sentence = self.mentions.mentions.evidence(int(rows[best]), bool(swapped[best]))
-                    batch[int(positions[best])].sentences.append(sentence)
-            reasons += batch
-        return reasons
+        chunks = triples.to(self.device).split(QUERIES_PER_BATCH) if len(triples) else ()
+        return [reasons for chunk in chunks for reasons in explain_tails(self.evidence, self._run_ranker, chunk)]
 
     @torch.no_grad()
     def add_entities(self, entities: TextTable) -> None:
@@ -375,7 +367,6 @@ class TextFusion(StagedModel):
         old = TextTable(list(self.entities)[: self.num_old])
         self.entities += entities
         # The rows of all added entities are linked anew, so that those added earlier meet these.
-        self._trained_mentions: Mentions = getattr(self, "_trained_mentions", self.mentions.mentions)
         added = link_new_entities(old, TextTable(list(self.entities)[self.num_old :]))
         self.mentions = TripleMentions(
             Mentions.concatenate([self._trained_mentions, added]), self.mentions.relation_filter
