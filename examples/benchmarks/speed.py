@@ -43,12 +43,13 @@ def peak_megabytes() -> int:
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function in a fresh process."""
-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), quieten) as pool:
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare) as pool:
         return pool.submit(function, *arguments).result()
 
 
-def quieten() -> None:
-    """Leave only the tables on the screen."""
+def prepare() -> None:
+    """Leave only the tables on the screen, and keep the imports behind torch's first optimizer out of the timings."""
+    torch.optim.SGD([torch.zeros(1)])
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
 
