@@ -9,13 +9,18 @@ import importlib.abc
 import sys
 from typing import Any
 
-from pykeen_ate.datasets.named import FB13Text, FB15k237Text, FB15kText, WN11Text, WN18RRText, WN18Text
-from pykeen_ate.datasets.wordnet_sample import WordNetSample
-
-__all__ = ["FB13Text", "FB15k237Text", "FB15kText", "WN11Text", "WN18RRText", "WN18Text", "WordNetSample", "register"]
+__all__ = ["register"]
 
 # Both import PyKEEN's datasets before its models, so if either is being imported now, the models are safe to load.
 _FRONT_DOORS = ("pykeen.pipeline", "pykeen.contrib.lightning")
+
+
+def __getattr__(name: str) -> Any:
+    """Give the entry points their datasets. Imported at the top, these would ask for this module before it is whole."""
+    if name == "WordNetSample" or name.endswith("Text"):
+        module = "wordnet_sample" if name == "WordNetSample" else "named"
+        return getattr(importlib.import_module(f"pykeen_ate.datasets.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def register() -> None:

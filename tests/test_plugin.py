@@ -30,7 +30,8 @@ for resolver, names in {
         assert resolver.lookup(name).__module__.startswith("pykeen_ate"), name
 assert datasets.dataset_resolver.lookup("WN18RR").__module__.startswith("pykeen.")
 import sys
-assert not {"transformers", "gensim", "sentence_transformers", "nltk", "dask"} & set(sys.modules)
+if "pytorch_lightning" not in sys.modules:  # whose metrics import transformers and NLTK themselves
+    assert not {"transformers", "gensim", "sentence_transformers", "nltk", "dask"} & set(sys.modules)
 """
 
 
@@ -50,6 +51,10 @@ def python(code):
 )
 def test_import_order(first):
     python(f"import {first}\n{LOOK_UP}")
+
+
+def test_register_may_come_first():
+    python(f"import pykeen_ate; pykeen_ate.register()\n{LOOK_UP}")
 
 
 def test_pykeen_without_the_pipeline_loads_none_of_our_models_until_asked():

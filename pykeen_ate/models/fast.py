@@ -173,9 +173,18 @@ class FastTransE(FastModel, TransE):
 
 
 class FastTransH(FastModel, TransH):
-    """:class:`pykeen.models.TransH`, scored by distance kernels."""
+    """:class:`pykeen.models.TransH`, scored by distance kernels.
+
+    Training keeps the hyperplane's normal at length 1, as TransH requires. PyKEEN constrains the translation instead.
+    """
 
     fast_interaction = FastTransHInteraction
+
+    def _reset_parameters_(self) -> None:
+        normal, translation = self.relation_representations
+        if translation.constrainer is not None:
+            normal.constrainer, translation.constrainer = translation.constrainer, None  # type: ignore[assignment]
+        super()._reset_parameters_()
 
     def _regularize_rows(self, heads: Tensor, relation: Sequence[Tensor], tails: Tensor) -> None:
         # Both apply only once a step, so PyKEEN's later update with the whole matrices is skipped.

@@ -71,10 +71,12 @@ def base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = 
         model["entity_constrainer"] = None
         scale, rate = 1.0, 0.3
     elif base == "TransH":
-        # PyKEEN keeps the translation at length 1, so the entities must be free to choose their scale.
-        model = {"embedding_dim": 200, "regularizer_kwargs": {"weight": 0.0, "apply_only_once": True}}
-        model["relation_regularizer_kwargs"] = {"weight": 0.0}
-        scale, rate = 4.0, 0.1
+        # Likewise, so both of TransH's soft constraints are off.
+        model = {"embedding_dim": 200, "entity_initializer": "small_normal"}
+        off = {"weight": 0.0, "apply_only_once": True}  # PyKEEN ignores a regularizer's options unless it is named
+        model |= {"regularizer": "NormLimit", "relation_regularizer": "Orthogonality"}
+        model |= {"regularizer_kwargs": off, "relation_regularizer_kwargs": dict(off)}
+        scale, rate = 1.0, 0.3
     else:
         model = {"embedding_dim": 100, "relation_dim": 100, "scoring_fct_norm": 2}
         loop["relation_run"] = 64

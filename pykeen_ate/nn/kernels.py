@@ -34,7 +34,7 @@ def pairwise_product(queries: Tensor, candidates: Tensor) -> Tensor:
 
 
 def _flatten(x: Tensor, normal: Tensor) -> Tensor:
-    """Apply TransH's projection. PyKEEN does not keep the normal at length 1, so nothing here assumes it."""
+    """Apply TransH's projection. A stock model's normal is not of length 1, so nothing here assumes it."""
     return x - (x * normal).sum(dim=-1, keepdim=True) * normal
 
 

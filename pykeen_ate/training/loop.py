@@ -106,7 +106,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
         settings: list[Any] = [self.checksum, self.model._random_seed, self.num_negatives, self.relation_run]
         settings += [args, options, loss]
         settings.append(self.lr_scheduler and self.lr_scheduler.state_dict())
-        settings += [self.epoch_size] if self.epoch_size else []
+        settings.append(self.epoch_size)
         tensors = [factory.mapped_triples, *self.model.state_dict().values()]
         if self._stopper is not None:
             settings.append(self._stopper.get_summary_dict())

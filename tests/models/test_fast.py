@@ -69,7 +69,7 @@ def test_near_identical_vectors_keep_their_small_distances(name):
 @pytest.mark.parametrize(("name", "options"), VARIANTS)
 def test_loss_and_gradients_equal_the_stock_models(name, options, inverse):
     if name == "TransH":  # PyKEEN applies this penalty even in evaluation mode, to the whole matrices
-        options = {**options, "relation_regularizer_kwargs": {"weight": 0.0}}
+        options = {**options, "relation_regularizer": "Orthogonality", "relation_regularizer_kwargs": {"weight": 0.0}}
     models = make_pair(name, options, inverse=inverse)
     batch = SharedBatch(torch.tensor([[0, 2, 1], [3, 0, 3], [4, 2, 0], [5, 1, 9]]), torch.tensor([1, 7, 7, 3, 12]))
     losses = [batch_loss(model.eval(), batch).sum() for model in models]  # evaluation mode leaves penalties out

@@ -21,6 +21,15 @@ def test_it_trains_any_model(model, options):
     assert losses[-1] < losses[0]
 
 
+@pytest.mark.parametrize("base", BASES)
+def test_each_preset_learns_a_symmetric_relation(base):
+    result = pykeen_ate.train(toy_dataset(150), f"Fast{base}", use_tqdm=False)
+    ranks = result.metric_results.ranks
+    assert (
+        ranks[ranks["relation"] == result.training.relation_to_id["near"]]["rank"] <= 10
+    ).mean() > 0.25  # chance is 0.07
+
+
 def test_the_optimizer_is_adagrad_on_sparse_gradients_and_adamw_on_dense_ones():
     torch.manual_seed(0)
     table, dense = torch.randn(6, 3), torch.randn(3)
@@ -69,6 +78,13 @@ def test_a_step_touches_no_whole_table(base):
 def test_constraints_hold_after_sparse_steps():
     model = run(toy_dataset(24), "FastTransE", epochs=3, **OURS).model
     torch.testing.assert_close(model.entity_representations[0]().norm(dim=1), torch.ones(24))
+
+
+def test_transh_keeps_its_normals_at_unit_length_and_leaves_its_translations_free():
+    model = run(toy_dataset(24), "FastTransH", epochs=3, **OURS).model
+    normals, translations = (representation().norm(dim=1) for representation in model.relation_representations)
+    torch.testing.assert_close(normals, torch.ones(2))
+    assert (translations - 1).abs().min() > 1e-3
 
 
 def test_entities_without_training_triples_are_never_negatives():

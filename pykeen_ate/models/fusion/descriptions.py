@@ -1,5 +1,7 @@
 """TextFusion's description model, which the caller's training loop or the model's own pretraining trains."""
 
+import hashlib
+
 import torch
 from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
@@ -26,6 +28,10 @@ class DescriptionModel(QueryScoring, Model):
         super().__init__(triples_factory=triples_factory, **kwargs)
         self.text, self.towers = text, Towers(text.shape[0], 2 * self.num_real_relations)
         self.known, self._cache = Edges(triples_factory.mapped_triples), WeightCache()
+
+    def extra_repr(self) -> str:
+        """Identify the text, which is not in the state dict, so that training on other text is not resumed."""
+        return f"text={hashlib.sha256(self.text().cpu().numpy().tobytes()).hexdigest()[:16]}"
 
     def _reset_parameters_(self) -> None:
         fresh = Towers(self.text.shape[0], 2 * self.num_real_relations)

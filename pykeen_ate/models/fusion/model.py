@@ -198,7 +198,6 @@ class TextFusion(StagedModel):
                 loss=loss_resolver.make(self._towers_config["loss"]),
                 random_seed=self._random_seed,
             ).to(self.device)
-            model.extra_repr = self.extra_repr  # type: ignore[method-assign]
             train_stage(model, self._towers_config, title="Descriptions", **options)
             self.descriptions.load_state_dict(model.state_dict())
         parts = ("base.", "reader.", "descriptions.")
