@@ -1,6 +1,6 @@
 """Time our models beside stock PyKEEN: ranking, training, and how training grows with the graph.
 
-    python examples/benchmarks/speed.py DATA [ranking] [training] [scaling]
+    python examples/benchmarks/speed.py DATA [ranking] [text] [training] [scaling]
 
 DATA is one dataset's folder, such as WN18RR's. Every measurement has a process of its own, one after the other.
 """
