@@ -38,12 +38,6 @@ class Edges:
         positions, found = join(pack(anchors.cpu().numpy(), relations.cpu().numpy()), self._queries)
         return torch.as_tensor(positions).to(anchors.device), torch.as_tensor(self.targets[found]).to(anchors.device)
 
-    def count(self, anchors: Tensor, relations: Tensor) -> Tensor:
-        """Count the answers to each query."""
-        keys = pack(anchors.cpu().numpy(), relations.cpu().numpy())
-        counts = self._queries.searchsorted(keys, side="right") - self._queries.searchsorted(keys)
-        return torch.as_tensor(counts).to(anchors.device)
-
     def contains(self, anchors: Tensor, relations: Tensor, targets: Tensor) -> Tensor:
         """Say which of some broadcastable edges are in the graph."""
         queries = pack(anchors.cpu().numpy(), relations.cpu().numpy())
