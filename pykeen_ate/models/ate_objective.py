@@ -7,7 +7,7 @@ import torch
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 from torch import Tensor
 
-from pykeen_ate.mentions.arrays import pair_keys
+from pykeen_ate.mentions.arrays import look_up, pair_keys
 from pykeen_ate.nn.attention import TextVectors
 from pykeen_ate.nn.edges import Edges, directed
 from pykeen_ate.training.batches import ranking_loss, training_triples
@@ -38,8 +38,7 @@ class ATEObjective:
     def __init__(self, model: "ATE") -> None:
         self.model, splits = model, model.splits
         self.known = Edges(splits.training)
-        pairs, counts = np.unique(pair_keys(*splits.training[:, ::2].T.numpy()), return_counts=True)
-        self.doubly_linked = pairs[counts > 1]
+        self.pairs, self.links = np.unique(pair_keys(*splits.training[:, ::2].T.numpy()), return_counts=True)
         self.sampler = MentionNegativeSampler(
             mapped_triples=training_triples(splits.factory(splits.training, inverse_triples=model.use_inverse_triples)),
             mentions=model.mentions,
@@ -73,7 +72,7 @@ class ATEObjective:
         if model.negatives == "paper":
             scores = self._score(triples, usable, text_rows, text, frozen=rows < 0)
         else:
-            is_lone = ~np.isin(pair_keys(*positives[:, ::2].T.cpu().numpy()), self.doubly_linked)
+            is_lone = look_up(pair_keys(*positives[:, ::2].T.cpu().numpy()), self.pairs, self.links, default=1) == 1
             disguised = has_text & torch.as_tensor(is_lone).to(rows.device)
             disguised &= torch.rand(count, device=rows.device) < DISGUISED_SHARE
             anchors = positives[rows, 2 - sides]

@@ -36,18 +36,27 @@ class TokenEncoder(nn.Module, ABC):
     def sibling(self) -> Self:
         """Give a second encoder of the same kind, which shares only what is pretrained."""
 
+    def look_up(self, tokens: Tensor) -> Tensor:
+        """Give what :meth:`encode` takes for each of a flat list of token ids: by default, the id."""
+        return tokens
+
     @abstractmethod
     def encode(self, tokens: Tensor) -> Tensor:
-        """Encode texts of one length, without padding."""
+        """Encode texts of one length, without padding, to shape ``(texts, tokens, dim)``."""
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Encode each length on its own: no work goes into padding, and padding cannot change a state."""
         lengths, order = (tokens != PADDING).sum(dim=1).sort(stable=True)
-        states = [tokens.new_zeros((0, tokens.shape[1], self.dim), dtype=torch.float)]
-        distinct, counts = lengths.unique_consecutive(return_counts=True)
-        for length, rows in zip(distinct.tolist(), order.split(counts.tolist()), strict=True):
-            states.append(F.pad(self.encode(tokens[rows, :length]), (0, 0, 0, tokens.shape[1] - length)))
-        return torch.cat(states).index_select(0, order.argsort())
+        columns = torch.arange(tokens.shape[1], device=tokens.device)
+        cells = (order.unsqueeze(1) * len(columns) + columns)[columns < lengths.unsqueeze(1)]
+        states = tokens.new_zeros((tokens.numel(), self.dim), dtype=torch.float)
+        if len(cells):
+            distinct, counts = lengths.unique_consecutive(return_counts=True)
+            # One lookup for all lengths, since each has a gradient as large as the table of words.
+            groups = self.look_up(tokens.flatten()[cells]).split((distinct * counts).tolist())
+            texts = (group.unflatten(0, (count, -1)) for group, count in zip(groups, counts.tolist(), strict=True))
+            states.index_copy_(0, cells, torch.cat([self.encode(group).flatten(0, 1) for group in texts]))
+        return states.view(*tokens.shape, self.dim)
 
 
 class _WordTable(nn.Module):
@@ -116,8 +125,11 @@ class BiLSTMTokenEncoder(TokenEncoder):
         other.lstm.flatten_parameters()
         return other
 
+    def look_up(self, tokens: Tensor) -> Tensor:
+        return self.words(tokens)
+
     def encode(self, tokens: Tensor) -> Tensor:
-        return self.lstm(self.words(tokens))[0]
+        return self.lstm(tokens)[0]
 
 
 class TransformerTokenEncoder(TokenEncoder):
