@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pykeen_ate.nn.edges import Edges
+from pykeen_ate.nn.missing_links import MissingLinkRates
 from pykeen_ate.nn.overlap import profiles, row_products, stem_vectors
 from pykeen_ate.nn.paths import PathRules, Walker
 from pykeen_ate.text.table import TextRecord, TextTable
@@ -79,3 +80,17 @@ def test_word_overlap_is_the_cosine_of_tf_idf_over_the_old_entities():
     summed = profiles(vectors, np.array([1, 1]), np.array([0, 2]), count=2)
     products = row_products(summed, np.array([0, 1, 1]), vectors, np.array([0, 0, 2]))
     np.testing.assert_allclose(products, [0, math.sqrt(0.5), math.sqrt(0.5)], rtol=1e-5)
+
+
+def test_an_orphan_lacks_a_parent_and_a_hub_a_child():
+    parents = [0.0] * 10 + [1.0] * 90
+    children = [0.0] * 94 + [1.0, 1.0, 20.0, 20.0, 24.0, 24.0]
+    rates = MissingLinkRates(torch.tensor([parents, children]), torch.zeros(100, dtype=torch.bool))
+    found = rates(torch.tensor([0, 1])).exp()
+    torch.testing.assert_close(found[0, [0, 99]], torch.tensor([90.5 / 10.5, 0.5 / 90.5]))
+    torch.testing.assert_close(found[1, [0, 99]], torch.tensor([2.5 / 94.5, 88.5 / 4.5]))
+
+    grown = MissingLinkRates(torch.tensor([[*parents, 0.0], [*children, 0.0]]), torch.arange(101) == 100)
+    torch.testing.assert_close(
+        grown(torch.tensor([0, 1])).exp(), torch.cat([found, torch.full((2, 1), 90.5 / 100.5)], 1)
+    )

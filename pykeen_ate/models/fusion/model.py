@@ -250,7 +250,7 @@ class TextFusion(StagedModel):
                 self._states = self.reader.read(mentions, self.descriptions.text())
             sources["mentions"] = MentionSource(self.reader, mentions, self._states, edges, is_new)
         if "graph" in names:
-            sources["graph"] = GraphSource(walker, self._rules, self.device)
+            sources["graph"] = GraphSource(walker, self._rules, is_new)
         return GraphEvidence(sources, edges, is_new, (degrees == 0) & ~is_new, self.num_old)
 
     @property

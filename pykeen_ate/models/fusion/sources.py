@@ -17,6 +17,7 @@ from pykeen_ate.models.fast import FastModel
 from pykeen_ate.models.fusion.descriptions import DescriptionModel
 from pykeen_ate.nn.edges import Edges
 from pykeen_ate.nn.mention_reader import MentionReader
+from pykeen_ate.nn.missing_links import MissingLinkRates
 from pykeen_ate.nn.overlap import profiles, row_products
 from pykeen_ate.nn.paths import PathRules, Walker
 
@@ -203,17 +204,18 @@ class GraphSource(Source):
         *("candidate has no anchor", "anchor as an answer", "candidate as an anchor", *PathRules.NAMES),
     )
 
-    def __init__(self, walker: Walker, rules: PathRules, device: torch.device) -> None:
+    def __init__(self, walker: Walker, rules: PathRules, is_new: Tensor) -> None:
         self.walker, self.rules = walker, rules
         counts = np.zeros((walker.num_relations, len(walker.degrees)), dtype=np.float32)
         np.add.at(counts, (walker.edges.relations, walker.edges.anchors), 1)
-        self.counts = torch.from_numpy(counts).log1p_().to(device)
-        self.degrees = torch.from_numpy(walker.degrees).float().log1p().to(device)
+        self.counts = torch.from_numpy(counts).to(is_new.device)
+        self.rates = MissingLinkRates(self.counts, is_new)
+        self.degrees = torch.from_numpy(walker.degrees).float().log1p().to(is_new.device)
 
     def features(self, pairs: Pairs) -> Tensor:
         anchors, relations, candidates = pairs.anchors[pairs.owners], pairs.relations[pairs.owners], pairs.candidates
-        roles = [self.counts[relations, anchors], self.counts[relations ^ 1, candidates]]
-        opposite = [self.counts[relations ^ 1, anchors], self.counts[relations, candidates]]
+        roles = [self.counts[relations, anchors].log1p(), self.counts[relations ^ 1, candidates].log1p()]
+        opposite = [self.counts[relations ^ 1, anchors].log1p(), self.counts[relations, candidates].log1p()]
         columns = [
             self.degrees[anchors],
             self.degrees[candidates],
@@ -225,4 +227,5 @@ class GraphSource(Source):
         return torch.cat([torch.stack(columns, dim=1), torch.from_numpy(paths).to(anchors.device)], dim=1)
 
     def score_all(self, anchors: Tensor, relations: Tensor) -> Tensor:
-        return self.counts[relations ^ 1]
+        distinct, positions = (relations ^ 1).unique(return_inverse=True)
+        return self.rates(distinct)[positions]
