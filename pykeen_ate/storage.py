@@ -1,13 +1,20 @@
-"""Writing to disk so that a reader finds the whole result or none of it."""
+"""Files on disk: the cache, compression, and writing so that a reader finds the whole result or none of it."""
 
+import bz2
 import contextlib
+import gzip
+import lzma
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pystow
 
-__all__ = ["atomic_file", "cache_directory"]
+__all__ = ["DECOMPRESSORS", "atomic_file", "cache_directory"]
+
+#: What opens a compressed file, by its ending.
+DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def cache_directory(*parts: str) -> Path:

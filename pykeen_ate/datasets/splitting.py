@@ -4,12 +4,18 @@ import collections
 from collections.abc import Collection, Sequence
 
 import numpy as np
+import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pykeen_ate.errors import InputError
 
-__all__ = ["hold_out", "unique_rows"]
+__all__ = ["hold_out", "sample_rows", "unique_rows"]
+
+
+def sample_rows(rows: torch.Tensor, limit: int) -> torch.Tensor:
+    """Take up to ``limit`` rows, the same ones each time, without touching the global random state."""
+    return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:limit].sort().values]
 
 
 def unique_rows(triples: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from pykeen_ate.datasets import LabelledTriples
+from pykeen_ate.datasets.splitting import sample_rows
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation.negatives import sample_negatives
 from pykeen_ate.evaluation.thresholds import Calibration
@@ -29,7 +30,8 @@ __all__ = [
 logger = logging.getLogger(__name__)
 
 _METRICS = ("accuracy", "f1", "precision", "recall", "roc_auc", "brier_score")
-_TRAINING_EXAMPLES = 10_000
+#: The most training triples that stand in for a missing validation split.
+MAX_TRAINING_EXAMPLES = 10_000
 
 
 @torch.no_grad()
@@ -192,9 +194,8 @@ class TripleClassificationEvaluator(Evaluator[TripleClassificationKey]):
         positives = known[-1]
         if len(known) == 1:
             logger.warning("The evaluator has no validation triples, so it fits its thresholds on training triples.")
-            order = torch.randperm(len(positives), generator=torch.Generator().manual_seed(self.seed))
-            positives = positives[order[:_TRAINING_EXAMPLES]]
-        elif Edges(positives).contains(triples[:, 0], 2 * triples[:, 1], triples[:, 2]).all():
+            positives = sample_rows(positives, MAX_TRAINING_EXAMPLES)
+        elif Edges(positives).has_triples(triples).all():
             raise InputError("The last filter triples hold those to classify. Give the evaluator the dataset instead.")
         facts = torch.cat(known)
         return sample_negatives(positives, facts, self.seed), sample_negatives(triples, facts, self.seed)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pykeen_ate.arrays import pack
 from pykeen_ate.datasets import LabelledTriples
-from pykeen_ate.mentions.arrays import pack
 from pykeen_ate.nn.edges import Edges
 
 __all__ = ["sample_negatives"]

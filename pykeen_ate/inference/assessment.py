@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from pykeen.models import Model
 
+from pykeen_ate.datasets.splitting import sample_rows
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import (
     Calibration,
@@ -17,14 +18,12 @@ from pykeen_ate.evaluation import (
     rank_triples,
     summarize_ranks,
 )
+from pykeen_ate.evaluation.classification import MAX_TRAINING_EXAMPLES
 from pykeen_ate.inference.graph import RunGraph
-from pykeen_ate.training.stopper import sample_rows
 
 __all__ = ["Assessment", "fit_calibration"]
 
 logger = logging.getLogger(__name__)
-
-_MAX_TRAINING_EXAMPLES = 10_000
 
 
 def fit_calibration(model: Model, graph: RunGraph) -> Calibration:
@@ -32,7 +31,7 @@ def fit_calibration(model: Model, graph: RunGraph) -> Calibration:
     training, validation = graph.held_out(model)
     if validation is None:
         logger.warning("With no validation triples, thresholds come from training triples. Pass dataset= to save.")
-        validation = sample_rows(training, _MAX_TRAINING_EXAMPLES)
+        validation = sample_rows(training, MAX_TRAINING_EXAMPLES)
     return calibrate(model, graph.examples("validation", validation))
 
 

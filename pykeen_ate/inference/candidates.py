@@ -8,8 +8,8 @@ import torch
 from scipy import sparse
 from tqdm.auto import tqdm
 
+from pykeen_ate.arrays import first_of_groups, look_up, pack, rank_in_groups
 from pykeen_ate.mentions import Mentions
-from pykeen_ate.mentions.arrays import first_of_groups, look_up, pack, rank_in_groups
 from pykeen_ate.nn.edges import Edges
 from pykeen_ate.nn.paths import PathRules, Walker
 

@@ -9,9 +9,9 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from pykeen_ate.arrays import join
 from pykeen_ate.inference.export import printable
 from pykeen_ate.mentions import Evidence, Kind
-from pykeen_ate.mentions.arrays import join
 from pykeen_ate.models.protocols import Attention
 from pykeen_ate.nn.edges import Edges
 from pykeen_ate.text.table import TextRecord, TextTable

@@ -18,25 +18,20 @@ from torch import Tensor
 
 from pykeen_ate.datasets import LabelledTriples, TextContext, get_context
 from pykeen_ate.datasets.context import CONTEXT_KEY, digest_triples
+from pykeen_ate.datasets.readers import COLUMNS
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import sample_negatives
 from pykeen_ate.nn.edges import Edges
 from pykeen_ate.text.table import TextRecord, TextTable
 
-__all__ = ["COLUMNS", "RunGraph", "contains", "to_triples"]
+__all__ = ["RunGraph", "to_triples"]
 
-COLUMNS = ["head", "relation", "tail"]
 SPLITS = ("training", "validation", "testing")
 
 
 def to_triples(table: pd.DataFrame) -> Tensor:
     """Give a table's columns of ids, shape ``(n, 3)``."""
     return torch.tensor(np.ascontiguousarray(table[COLUMNS].to_numpy(np.int64)))
-
-
-def contains(edges: Edges, triples: Tensor) -> Tensor:
-    """Say which of ``(n, 3)`` triples are in a graph."""
-    return edges.contains(triples[:, 0], 2 * triples[:, 1], triples[:, 2])
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +82,7 @@ class RunGraph:
 
     def find(self, triples: Tensor) -> np.ndarray:
         """Name the first split that holds each of ``(n, 3)`` triples, or give ``""``."""
-        return np.select([contains(edges, triples).numpy() for edges in self.edges.values()], list(self.edges), "")
+        return np.select([edges.has_triples(triples).numpy() for edges in self.edges.values()], list(self.edges), "")
 
     def held_out(self, model: Any) -> tuple[Tensor, Tensor | None]:
         """Give the triples that a model learned from, and validation triples that it did not, if there are any."""

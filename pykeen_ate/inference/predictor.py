@@ -16,13 +16,13 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from pykeen_ate.datasets import read_text_table, read_triples
-from pykeen_ate.datasets.readers import TableSource, TextSource
+from pykeen_ate.datasets.readers import COLUMNS, TableSource, TextSource
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import Calibration, classification_scores
 from pykeen_ate.evaluation.ranking import queries_per_batch
 from pykeen_ate.inference.assessment import Assessment
 from pykeen_ate.inference.explanation import Explanation, describe_paths
-from pykeen_ate.inference.graph import COLUMNS, RunGraph, contains, to_triples
+from pykeen_ate.inference.graph import RunGraph, to_triples
 from pykeen_ate.inference.names import Names
 from pykeen_ate.inference.report import render_report
 from pykeen_ate.inference.suggestions import MAX_QUERIES, score_candidates
@@ -180,7 +180,7 @@ class Predictor:
         judged = [*self.graph.splits.items(), *((name, rows.triples) for name, rows in self.graph.labelled.items())]
         known = Edges(torch.cat([triples for name, triples in judged if exclude_test or name != "testing"]))
         table = table if chosen is None else table[table["relation"] == chosen]
-        table = table[~contains(known, to_triples(table)).numpy()].head(k)
+        table = table[~known.has_triples(to_triples(table)).numpy()].head(k)
         triples = to_triples(table)
         evidence = [explanation.evidence for explanation in self._explain(triples)]
         return self._label(triples, probability=table["probability"].to_numpy()).assign(evidence=evidence)

@@ -13,6 +13,7 @@ from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 from safetensors import SafetensorError
 from torch import Tensor
 
+from pykeen_ate.datasets.splitting import sample_rows
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import Calibration, DetailedRankResults, classification_scores
 from pykeen_ate.inference.assessment import fit_calibration
@@ -20,7 +21,6 @@ from pykeen_ate.inference.folder import check_run, new_run, read_json, write_jso
 from pykeen_ate.inference.graph import RunGraph, to_triples
 from pykeen_ate.inference.predictor import Predictor
 from pykeen_ate.inference.weights import SETTINGS, WEIGHTS, load_model, save_model
-from pykeen_ate.training.stopper import sample_rows
 
 __all__ = ["choose_device", "load", "save"]
 

@@ -13,12 +13,12 @@ import torch
 from pykeen.models import Model
 from torch import Tensor
 
+from pykeen_ate.arrays import look_up, pack
+from pykeen_ate.datasets.readers import COLUMNS
 from pykeen_ate.evaluation import Calibration, classification_scores
 from pykeen_ate.inference.answers import KEPT_ANSWERS, best_answers
 from pykeen_ate.inference.candidates import CandidateFinder, Weighted, keep_heaviest
-from pykeen_ate.inference.graph import COLUMNS, contains
 from pykeen_ate.inference.odds import fit_probabilities
-from pykeen_ate.mentions.arrays import look_up, pack
 from pykeen_ate.nn.edges import Edges
 
 __all__ = ["MAX_QUERIES", "score_candidates"]
@@ -78,7 +78,7 @@ def score_candidates(
         features["mentions"] = np.log1p(np.bincount(mentions.find(triples[:, 0], triples[:, 2])[0], None, len(keys)))
     features["promise"] = _promise(features)
 
-    labels = contains(Edges(validation), torch.from_numpy(triples)).numpy()
+    labels = Edges(validation).has_triples(torch.from_numpy(triples)).numpy()
     probabilities = fit_probabilities(features, labels, is_example=triples[:, ::2].max(axis=1) < num_trained)
     if np.isnan(probabilities).any():
         logger.warning("The validation triples are too few to calibrate on, so the suggestions have no probability.")

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
+from pykeen_ate.arrays import pair_keys
 from pykeen_ate.errors import InputError
-from pykeen_ate.mentions.arrays import pair_keys
 from pykeen_ate.mentions.corpus_linker import CorpusLinker
 from pykeen_ate.mentions.documents import Document
 from pykeen_ate.mentions.dumps import entity_titles, follow_redirects

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pykeen_ate.mentions.arrays import first_of_groups, lies_inside, pack, rank_in_groups, to_starts
+from pykeen_ate.arrays import first_of_groups, lies_inside, pack, rank_in_groups, to_starts
 from pykeen_ate.mentions.casing import CaseRule, cased_tokens
 from pykeen_ate.mentions.documents import Document
 from pykeen_ate.mentions.dumps import normalize_title

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pykeen_ate.mentions.arrays import lies_inside, look_up, pack
+from pykeen_ate.arrays import lies_inside, look_up, pack
 from pykeen_ate.mentions.linker import Caps, Linker, Matches, name_costs
 from pykeen_ate.mentions.store import Kind, Mentions
 from pykeen_ate.text.table import TextTable

@@ -1,16 +1,15 @@
 """What every corpus reader yields, and how it opens a file."""
 
-import bz2
 import contextlib
 import dataclasses
-import gzip
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from pykeen_ate.errors import InputError
+from pykeen_ate.storage import DECOMPRESSORS
 
 __all__ = ["MAX_NESTING", "MAX_RECORD_BYTES", "Document", "Span", "open_bytes", "oversized", "uncompressed_name"]
 
@@ -18,8 +17,6 @@ __all__ = ["MAX_NESTING", "MAX_RECORD_BYTES", "Document", "Span", "open_bytes", 
 MAX_RECORD_BYTES = 16 * 2**20
 #: The deepest nesting of JSON values, XML elements, or wiki templates and links.
 MAX_NESTING = 100
-
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 class Span(NamedTuple):
@@ -53,14 +50,14 @@ class Document:
 
 def uncompressed_name(path: Path) -> str:
     """Give a file's lowercased name without ``.gz``, ``.bz2`` or ``.xz``."""
-    return (path.stem if path.suffix.lower() in _OPENERS else path.name).lower()
+    return (path.stem if path.suffix.lower() in DECOMPRESSORS else path.name).lower()
 
 
 @contextlib.contextmanager
 def open_bytes(path: Path, line: Callable[[], int]) -> Iterator[IO[bytes]]:
     """Open a file, compressed or not. If reading fails, ``line`` says how far it came."""
     try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        with DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rb") as file:
             yield file
     except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path}, line {line()}: the file is cut short, damaged or unreadable ({error}).") from error

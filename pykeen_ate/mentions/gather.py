@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from class_resolver import HintOrType
 
+from pykeen_ate.arrays import pair_keys, rank_in_groups
 from pykeen_ate.errors import InputError
-from pykeen_ate.mentions.arrays import pair_keys, rank_in_groups
 from pykeen_ate.mentions.descriptions import link_descriptions
-from pykeen_ate.mentions.filters import NoFilter, RelationFilter, WordVectors, make_filter
+from pykeen_ate.mentions.filters import NoFilter, RelationFilter, WordLookup, make_filter
 from pykeen_ate.mentions.index import MentionIndex
 from pykeen_ate.mentions.store import Mentions
 from pykeen_ate.text.table import TextTable
@@ -30,7 +30,7 @@ def gather_mentions(
     index: MentionIndex | None = None,
     relation_filter: HintOrType[RelationFilter] = "learned",
     relation_filter_kwargs: dict[str, Any] | None = None,
-    word_vectors: WordVectors | None = None,
+    word_vectors: WordLookup | None = None,
     max_per_pair: int = 3,
     seed: int = 0,
 ) -> tuple[Mentions, RelationFilter]:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from pykeen_ate.arrays import pair_keys
 from pykeen_ate.errors import InputError
-from pykeen_ate.mentions.arrays import pair_keys
 from pykeen_ate.mentions.pair_cap import FullPairs
 from pykeen_ate.mentions.shards import Shard, join_links, read_links
 from pykeen_ate.mentions.store import Mentions, coverage_table

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from pykeen_ate.arrays import expand_ranges, first_of_groups, look_up, pack, to_starts
 from pykeen_ate.errors import InputError
-from pykeen_ate.mentions.arrays import expand_ranges, first_of_groups, look_up, pack, to_starts
 from pykeen_ate.mentions.stems import StemmedTexts, translate_words
 from pykeen_ate.mentions.store import Kind
 from pykeen_ate.text.table import TextTable
-from pykeen_ate.text.tokens import stem, tokenize
+from pykeen_ate.text.tokens import stem
 
 __all__ = ["FUNCTION_WORDS", "Caps", "EntityTexts", "Linker", "Matches", "is_content_word", "name_costs"]
 
@@ -178,17 +178,6 @@ class Linker:
         limits = np.full(len(starts) - 1, np.iinfo(np.int64).max)
         np.minimum.at(limits, text[exceeds], cost[exceeds])
         return limits
-
-    def statistics(self) -> dict[str, dict[str, int]]:
-        """Give the senses and frequency of each name, by its stems, in a form that JSON can hold."""
-        names = (self.bearer_keys >> 32).tolist()
-        return {
-            " ".join(stem(tokenize(self.entity_texts.texts[text]))): {
-                "senses": int(self.senses[name]),
-                "frequency": int(self.frequency[name]),
-            }
-            for name, text in zip(names, self.bearer_text, strict=True)
-        }
 
 
 def is_content_word(word: str) -> bool:

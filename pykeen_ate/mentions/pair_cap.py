@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from pykeen_ate.mentions.arrays import look_up, rank_in_groups, to_starts
+from pykeen_ate.arrays import look_up, rank_in_groups, to_starts
 
 __all__ = ["FullPairs"]
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from pykeen_ate.mentions.arrays import expand_ranges, first_of_groups, pack, pair_keys, to_starts
+from pykeen_ate.arrays import expand_ranges, first_of_groups, pack, pair_keys, to_starts
 from pykeen_ate.mentions.stems import StemmedTexts
 from pykeen_ate.mentions.store import Kind, Mentions
 from pykeen_ate.mentions.tables import read_arrow, write_arrow

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from pykeen_ate.mentions.arrays import to_starts
+from pykeen_ate.arrays import to_starts
 from pykeen_ate.text.tokens import stem, tokenize
 
 __all__ = ["StemmedTexts", "hash_words", "number_words", "translate_words"]

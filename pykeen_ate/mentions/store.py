@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pykeen_ate.mentions.arrays import expand_ranges, first_of_groups, join, pack, pair_keys, to_starts
+from pykeen_ate.arrays import expand_ranges, first_of_groups, join, pack, pair_keys, to_starts
 from pykeen_ate.mentions.stems import hash_words, number_words
 from pykeen_ate.mentions.tables import read_table, write_table
 from pykeen_ate.mentions.tagging import tag_sentences

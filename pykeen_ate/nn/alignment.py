@@ -17,20 +17,14 @@ from torch.nn import functional as F
 from pykeen_ate.datasets import get_context
 from pykeen_ate.datasets.readers import TextSource
 from pykeen_ate.errors import InputError
+from pykeen_ate.nn.representations import append_rows
 from pykeen_ate.nn.text_vectors import FrozenText
 from pykeen_ate.text.resolve import SKIPGRAM, VectorSource
 from pykeen_ate.text.table import TextTable
 
-__all__ = ["WordAlignedRepresentation", "WordAlignmentRegularizer", "append_rows"]
+__all__ = ["WordAlignedRepresentation", "WordAlignmentRegularizer"]
 
 logger = logging.getLogger(__name__)
-
-
-def append_rows(embedding: Embedding, vectors: Tensor) -> None:
-    """Grow an embedding, in place, by real rows of shape ``(n, width)``."""
-    table = embedding._embeddings
-    table.weight = nn.Parameter(torch.cat([table.weight.detach(), vectors]), requires_grad=table.weight.requires_grad)
-    embedding.max_id = table.num_embeddings = len(table.weight)
 
 
 def _as_real(x: Tensor) -> Tensor:

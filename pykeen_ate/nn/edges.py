@@ -5,7 +5,7 @@ import torch
 from pykeen.typing import LABEL_HEAD, Target
 from torch import Tensor
 
-from pykeen_ate.mentions.arrays import join, pack
+from pykeen_ate.arrays import join, pack
 
 __all__ = ["Edges", "directed", "with_inverses"]
 
@@ -37,6 +37,10 @@ class Edges:
         """List the answers to queries of shape ``(batch,)``: each one's position in the batch, and its entity."""
         positions, found = join(pack(anchors.cpu().numpy(), relations.cpu().numpy()), self._queries)
         return torch.as_tensor(positions).to(anchors.device), torch.as_tensor(self.targets[found]).to(anchors.device)
+
+    def has_triples(self, triples: Tensor) -> Tensor:
+        """Say which of ``(n, 3)`` triples, with the relation ids of those that the graph was built from, are in it."""
+        return self.contains(triples[:, 0], 2 * triples[:, 1], triples[:, 2])
 
     def contains(self, anchors: Tensor, relations: Tensor, targets: Tensor) -> Tensor:
         """Say which of some broadcastable edges are in the graph."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse
 
-from pykeen_ate.mentions.arrays import rank_in_groups
+from pykeen_ate.arrays import rank_in_groups
 from pykeen_ate.text.table import TextTable
 from pykeen_ate.text.tokens import stem, tokenize
 

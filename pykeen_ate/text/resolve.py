@@ -34,7 +34,7 @@ def make_vectorizer(source: VectorSource, texts: Sequence[str], **skipgram: Any)
     if isinstance(source, Vectorizer):
         return source
     path = Path(source)
-    if source == SKIPGRAM or path.is_file() or (path.suffix in _VECTOR_SUFFIXES and not path.is_dir()):
+    if source == SKIPGRAM or path.is_file() or (path.suffix.lower() in _VECTOR_SUFFIXES and not path.is_dir()):
         return make_word_vectors(source, texts, **skipgram)
     return SentenceEncoder(str(source))
 

@@ -137,7 +137,7 @@ def read_word_vectors(path: Path, texts: Iterable[str] = ()) -> WordVectors:
     wanted = {word for text in texts for word in _words(text) if word[0].isalnum()}
     vectors: dict[str, np.ndarray] = {}
     try:
-        for word, vector in (_read_binary if ".bin" in path.suffixes else _read_lines)(path, wanted):
+        for word, vector in (_read_binary if ".bin" in map(str.lower, path.suffixes) else _read_lines)(path, wanted):
             vectors.setdefault(word.lower(), vector)
     except (ValueError, EOFError, OSError, NotImplementedError) as error:
         raise InputError(f"Cannot read {path} as word vectors: {error}") from error

@@ -7,7 +7,7 @@ import torch
 from pykeen.sampling import BernoulliNegativeSampler
 from torch import Tensor
 
-from pykeen_ate.mentions.arrays import rank_in_groups
+from pykeen_ate.arrays import rank_in_groups
 from pykeen_ate.nn.edges import Edges
 from pykeen_ate.nn.triple_mentions import TripleMentions
 
@@ -47,8 +47,7 @@ class MentionNegativeSampler(BernoulliNegativeSampler):
         triples[np.arange(len(triples)), columns[owners]] = partners[order]
 
         kept = self.mentions.select(triples, 1)[0]
-        heads, relations, tails = torch.from_numpy(triples[kept]).T
-        kept = kept[~self._known.contains(heads, 2 * relations, tails).numpy()]
+        kept = kept[~self._known.has_triples(torch.from_numpy(triples[kept])).numpy()]
         kept = kept[rank_in_groups(owners[kept]) < self.num_negs_per_pos]
         slots = owners[kept], rank_in_groups(owners[kept])
 

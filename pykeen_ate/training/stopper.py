@@ -2,15 +2,11 @@
 
 import dataclasses
 
-import torch
 from pykeen.stoppers import EarlyStopper
 
-__all__ = ["SampledEarlyStopper", "sample_rows"]
+from pykeen_ate.datasets.splitting import sample_rows
 
-
-def sample_rows(rows: torch.Tensor, limit: int) -> torch.Tensor:
-    """Take up to ``limit`` rows, the same ones each time, without touching the global random state."""
-    return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:limit].sort().values]
+__all__ = ["SampledEarlyStopper"]
 
 
 @dataclasses.dataclass

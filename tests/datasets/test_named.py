@@ -87,3 +87,9 @@ def test_the_layouts_of_text(write, files, expected):
         write(name, content)
     folder = write("train.tsv", "a\tr\tb\nb\tr\ta\na\tr\ta\n").parent
     assert TextDataset.from_path(folder).entities[0] == expected
+
+
+def test_a_line_of_text_without_a_tab_is_reported(write):
+    write("entity2text.txt", "a\tParis\n\nb Rome\n")
+    folder = write("train.tsv", "a\tr\tb\nb\tr\ta\na\tr\ta\n").parent
+    assert "skipped 1 line(s) that lack an id, a tab or a text, from line 3" in TextDataset.from_path(folder).describe()

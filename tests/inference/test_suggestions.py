@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from pykeen_ate import Predictor, load, save
+from pykeen_ate.arrays import pack
 from pykeen_ate.inference.answers import KEPT_ANSWERS, best_answers
 from pykeen_ate.inference.candidates import CandidateFinder, Weighted, keep_heaviest
 from pykeen_ate.inference.odds import fit_probabilities
-from pykeen_ate.mentions.arrays import pack
 from pykeen_ate.nn.edges import Edges
 
 

@@ -1,4 +1,3 @@
-import json
 
 import numpy as np
 import pytest
@@ -6,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pykeen_ate.errors import InputError
-from pykeen_ate.mentions import Kind, Linker, link_descriptions, link_new_entities
+from pykeen_ate.mentions import Kind, link_descriptions, link_new_entities
 from pykeen_ate.text.table import TextRecord, TextTable
 from pykeen_ate.text.tokens import stem, tokenize
 
@@ -114,9 +113,9 @@ def test_the_frequency_cap_scales_with_the_table():
     assert len(link_descriptions(entities, max_frequency=0.6)) == 1_100
 
 
-def test_statistics_fit_in_json():
-    statistics = Linker(table([("run", "running and running"), ("Running",)])).statistics()
-    assert json.loads(json.dumps(statistics)) == {"run": {"senses": 2, "frequency": 3}}
+def test_a_name_is_counted_by_its_stems_and_once_in_each_text():
+    mentions = link_descriptions(table([("run", "running and running"), ("Running",)]))
+    assert set(zip(mentions.senses, mentions.frequency, strict=True)) == {(2, 3)}
 
 
 @pytest.mark.parametrize("caps", [{"max_frequency": 100}, {"max_senses": 0}])

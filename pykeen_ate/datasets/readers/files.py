@@ -1,16 +1,14 @@
 """A file's content and format, whether or not it is compressed."""
 
-import bz2
 import contextlib
-import gzip
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pykeen_ate.errors import InputError
+from pykeen_ate.storage import DECOMPRESSORS
 
 __all__ = ["MAX_BYTES", "decode", "read_bytes", "split_name"]
 
@@ -26,7 +24,7 @@ def _open_zip(path: Path, mode: str) -> Any:
         return archive.open(names[0])
 
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zip}
+_OPENERS = DECOMPRESSORS | {".zip": _open_zip}
 
 
 def split_name(path: Path) -> tuple[str, str]:

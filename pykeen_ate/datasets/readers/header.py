@@ -6,7 +6,10 @@ from collections.abc import Mapping, Sequence
 from pykeen_ate.datasets.readers.rows import Row, Table
 from pykeen_ate.errors import InputError
 
-__all__ = ["find_columns", "rows_below", "skip_title"]
+__all__ = ["MAX_TITLE_ROWS", "find_columns", "rows_below", "skip_title"]
+
+#: A header must be among a table's first so many rows.
+MAX_TITLE_ROWS = 30
 
 
 def find_columns(header: Sequence[str], names: Mapping[str, str]) -> dict[str, int]:

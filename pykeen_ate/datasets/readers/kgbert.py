@@ -41,14 +41,18 @@ def read_kgbert_text(folder: Path, *, notes: list[str]) -> tuple[TextTable, Text
 
 def _read_pairs(path: Path, notes: list[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    repeats = 0
-    for line in decode(path).split("\n") if path.is_file() else ():
+    repeats, unread = 0, []
+    for number, line in enumerate(decode(path).split("\n") if path.is_file() else (), start=1):
         id_, _, text = map(str.strip, line.partition("\t"))
         if id_ and text:
             repeats += pairs.get(id_, text) != text
             pairs[id_] = text
+        elif id_ or text:
+            unread.append(number)
     if path.is_file() and not pairs:
         raise InputError(f"{path} has no line with an id, a tab and a text.")
+    if unread:
+        notes.append(f"{path}: skipped {len(unread):,} line(s) that lack an id, a tab or a text, from line {unread[0]}")
     if repeats:
         notes.append(f"{path}: {repeats:,} line(s) give an id a second text, which replaces the first as in KG-BERT")
     return pairs

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from pykeen_ate.datasets.readers.header import find_columns, rows_below, skip_title
+from pykeen_ate.datasets.readers.header import MAX_TITLE_ROWS, find_columns, rows_below, skip_title
 from pykeen_ate.datasets.readers.rows import Row, Table, TableSource, read_table
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextRecord, TextTable
@@ -23,7 +23,6 @@ _NAMES = {
     "wikipedia_title": "wikipediatitle",
 }
 _RELATION_NAMES = _NAMES | {"inverse": "inverse inverseof"}
-_MAX_TITLE_ROWS = 30
 _ADD_HEADER = "Start the table with a header that names its columns: id, and any of name, description and aliases."
 
 
@@ -89,7 +88,7 @@ def _read_fields(source: TableSource, names: Mapping[str, str], notes: list[str]
 def _split_header(table: Table, names: Mapping[str, str], notes: list[str]) -> tuple[list[str] | None, list[Row]]:
     if table.header is not None:
         return table.header, table.rows
-    top = table.rows[:_MAX_TITLE_ROWS]
+    top = table.rows[:MAX_TITLE_ROWS]
     start = next((n for n, row in enumerate(top) if len(row.cells) > 1 and not row.cells[0].startswith("#")), 0)
     for position, row in enumerate(top):
         columns = find_columns(row.cells, names)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from pykeen_ate.datasets.readers.graph import COLUMNS
-from pykeen_ate.datasets.readers.header import find_columns, rows_below, skip_title
+from pykeen_ate.datasets.readers.header import MAX_TITLE_ROWS, find_columns, rows_below, skip_title
 from pykeen_ate.datasets.readers.rows import Row, Table, TableSource, read_table
 from pykeen_ate.errors import InputError
 
@@ -28,7 +28,6 @@ _NAMES = {
 }
 _LABELS = {"true": "1", "yes": "1", 1: "1", "false": "-1", "no": "-1", 0: "-1", -1: "-1"}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
-_MAX_TITLE_ROWS = 30
 _ADD_HEADER = "Start the table with a header that names the columns head, relation and tail."
 
 
@@ -63,7 +62,7 @@ def _is_comment(row: Row) -> bool:
 def _split_header(table: Table, notes: list[str]) -> tuple[list[str] | None, list[Row]]:
     if table.header is not None:
         return table.header, table.rows
-    top = table.rows[:_MAX_TITLE_ROWS]
+    top = table.rows[:MAX_TITLE_ROWS]
     start = next((n for n, row in enumerate(top) if sum(map(bool, row.cells)) >= 3 and not _is_comment(row)), 0)
     for position, row in enumerate(top[: start + 3]):
         named = find_columns(row.cells, _NAMES).values()

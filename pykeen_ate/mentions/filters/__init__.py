@@ -6,7 +6,7 @@ from typing import Any
 from class_resolver import ClassResolver, HintOrType
 
 from pykeen_ate.errors import InputError
-from pykeen_ate.mentions.filters.base import SETTINGS_FILE, NoFilter, RelationFilter, WordVectors
+from pykeen_ate.mentions.filters.base import SETTINGS_FILE, NoFilter, RelationFilter, WordLookup
 from pykeen_ate.mentions.filters.cues import EmbeddingFilter, LexicalFilter, PaperFilter
 from pykeen_ate.mentions.filters.learned import LearnedFilter
 from pykeen_ate.mentions.tables import read_settings
@@ -18,7 +18,7 @@ __all__ = [
     "NoFilter",
     "PaperFilter",
     "RelationFilter",
-    "WordVectors",
+    "WordLookup",
     "filter_resolver",
     "load_filter",
     "make_filter",

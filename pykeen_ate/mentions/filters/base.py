@@ -12,10 +12,10 @@ from pykeen_ate.mentions.store import Mentions
 from pykeen_ate.mentions.tables import read_table, write_settings, write_table
 from pykeen_ate.text.table import TextTable
 
-__all__ = ["SETTINGS_FILE", "NoFilter", "RelationFilter", "WordVectors", "chunks"]
+__all__ = ["SETTINGS_FILE", "NoFilter", "RelationFilter", "WordLookup", "chunks"]
 
 #: Takes ``n`` lowercased words or stems, and gives vectors of shape ``(n, dim)`` and True where a word has one.
-WordVectors = Callable[[list[str]], tuple[np.ndarray, np.ndarray]]
+WordLookup = Callable[[list[str]], tuple[np.ndarray, np.ndarray]]
 
 SETTINGS_FILE = "filter.json"
 _CHUNK_ROWS = 2**14
@@ -50,7 +50,7 @@ class RelationFilter(abc.ABC):
         triples: np.ndarray,
         relations: TextTable,
         *,
-        word_vectors: WordVectors | None = None,
+        word_vectors: WordLookup | None = None,
         seed: int = 0,
     ) -> Self:
         """Fit the filter.
@@ -112,7 +112,7 @@ class RelationFilter(abc.ABC):
         mentions: Mentions,
         triples: np.ndarray,
         relations: TextTable,
-        word_vectors: WordVectors | None,
+        word_vectors: WordLookup | None,
         rng: np.random.Generator,
     ) -> dict[str, dict[str, np.ndarray]]:
         """Give the fitted tables."""

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from pykeen_ate.arrays import expand_ranges, look_up, to_starts
 from pykeen_ate.errors import InputError
-from pykeen_ate.mentions.arrays import expand_ranges, look_up, to_starts
-from pykeen_ate.mentions.filters.base import RelationFilter, WordVectors, chunks
+from pykeen_ate.mentions.filters.base import RelationFilter, WordLookup, chunks
 from pykeen_ate.mentions.filters.examples import ExampleSampler, best_f1_threshold
 from pykeen_ate.mentions.linker import is_content_word
 from pykeen_ate.mentions.stems import hash_words
@@ -51,7 +51,7 @@ class _CueFilter(RelationFilter):
         mentions: Mentions,
         triples: np.ndarray,
         relations: TextTable,
-        word_vectors: WordVectors | None,
+        word_vectors: WordLookup | None,
         rng: np.random.Generator,
     ) -> _Cues: ...
 
@@ -60,7 +60,7 @@ class _CueFilter(RelationFilter):
         mentions: Mentions,
         triples: np.ndarray,
         relations: TextTable,
-        word_vectors: WordVectors | None,
+        word_vectors: WordLookup | None,
         rng: np.random.Generator,
     ) -> dict[str, dict[str, np.ndarray]]:
         words, margins = zip(*self._find_cues(mentions, triples, relations, word_vectors, rng), strict=True)
@@ -133,7 +133,7 @@ class EmbeddingFilter(_CueFilter):
         mentions: Mentions,
         triples: np.ndarray,
         relations: TextTable,
-        word_vectors: WordVectors | None,
+        word_vectors: WordLookup | None,
         rng: np.random.Generator,
     ) -> _Cues:
         if word_vectors is None:
@@ -181,7 +181,7 @@ class PaperFilter(EmbeddingFilter):
         mentions: Mentions,
         triples: np.ndarray,
         relations: TextTable,
-        word_vectors: WordVectors | None,
+        word_vectors: WordLookup | None,
         rng: np.random.Generator,
     ) -> _Cues:
         lexical = _lexical_cues(relations, Lexicon(self.wordnet), self.depth)

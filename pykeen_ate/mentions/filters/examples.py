@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from pykeen_ate.mentions.arrays import first_of_groups, pack, pair_keys, rank_in_groups
+from pykeen_ate.arrays import first_of_groups, pack, pair_keys, rank_in_groups
 from pykeen_ate.mentions.store import Mentions
 
 __all__ = ["ExampleSampler", "Examples", "best_f1_threshold", "recall_threshold"]

@@ -7,7 +7,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from pykeen_ate.errors import InputError
-from pykeen_ate.mentions.filters.base import RelationFilter, WordVectors, chunks
+from pykeen_ate.mentions.filters.base import RelationFilter, WordLookup, chunks
 from pykeen_ate.mentions.filters.examples import Examples, ExampleSampler, best_f1_threshold, recall_threshold
 from pykeen_ate.mentions.filters.features import FEATURE_BITS, read_features
 from pykeen_ate.mentions.store import Kind, Mentions
@@ -58,7 +58,7 @@ class LearnedFilter(RelationFilter):
         mentions: Mentions,
         triples: np.ndarray,
         relations: TextTable,
-        word_vectors: WordVectors | None,
+        word_vectors: WordLookup | None,
         rng: np.random.Generator,
     ) -> dict[str, dict[str, np.ndarray]]:
         # Regression 2 * r reads the entity table for relation r, and regression 2 * r + 1 the corpus.

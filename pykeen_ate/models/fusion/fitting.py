@@ -8,11 +8,12 @@ from torch import Tensor
 from torch.nn import functional as F
 from tqdm.auto import tqdm
 
+from pykeen_ate.arrays import pair_keys
 from pykeen_ate.models.fusion.evidence import PAIR_COLUMNS, QUOTAS, RANKING_COLUMNS, GraphEvidence
 from pykeen_ate.nn.edges import Edges
 from pykeen_ate.nn.gate import CrossFittedGate, fold_of
 
-__all__ = ["Examples", "fit_classifier", "fit_ranker", "pair_keys", "query_keys"]
+__all__ = ["Examples", "fit_classifier", "fit_ranker", "pair_folds", "query_keys"]
 
 QUERIES_PER_BATCH = 64
 
@@ -30,9 +31,9 @@ def query_keys(anchors: Tensor, relations: Tensor) -> Tensor:
     return anchors << 24 | relations
 
 
-def pair_keys(edges: Tensor) -> Tensor:
-    """Give each of ``(n, 3)`` edges one number for its two entities, whatever the relation and the direction."""
-    return edges[:, ::2].amin(dim=1) << 31 | edges[:, ::2].amax(dim=1)
+def pair_folds(edges: Tensor) -> Tensor:
+    """Give each of ``(n, 3)`` edges the fold of its two entities, whatever the relation and the direction."""
+    return fold_of(torch.from_numpy(pair_keys(*edges[:, ::2].T.cpu().numpy()))).to(edges.device)
 
 
 def _epochs(examples: int) -> int:
@@ -89,7 +90,7 @@ def fit_classifier(gate: CrossFittedGate, groups: Sequence[Examples]) -> None:
         edges[:, 1] // 2,
         mask=torch.ones_like(edges[:, :1], dtype=torch.bool),
         start=torch.zeros(2 * len(PAIR_COLUMNS), device=edges.device),
-        folds=fold_of(pair_keys(edges)).unsqueeze(1),
+        folds=pair_folds(edges).unsqueeze(1),
         loss=lambda scores, rows: F.binary_cross_entropy_with_logits(scores.squeeze(1), labels[rows]),
         epochs=_epochs(len(edges)),
     )

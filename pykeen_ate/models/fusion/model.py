@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pykeen_ate.datasets import get_context
+from pykeen_ate.datasets.splitting import sample_rows
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import sample_negatives
 from pykeen_ate.mentions import Mentions, link_new_entities
@@ -27,25 +28,24 @@ from pykeen_ate.models.fusion.fitting import (
     Examples,
     fit_classifier,
     fit_ranker,
-    pair_keys,
+    pair_folds,
     query_keys,
 )
 from pykeen_ate.models.fusion.sources import DescriptionSource, GraphSource, MentionSource, Source, StructureSource
 from pykeen_ate.models.presets import base_preset, towers_preset
 from pykeen_ate.models.protocols import Reasons
 from pykeen_ate.models.staged import Splits, StagedModel, build_stage, train_stage
-from pykeen_ate.nn.alignment import append_rows
 from pykeen_ate.nn.edges import Edges, directed, with_inverses
 from pykeen_ate.nn.gate import CrossFittedGate, fold_of
 from pykeen_ate.nn.mention_reader import MentionReader
 from pykeen_ate.nn.overlap import spelling_vectors, stem_vectors
 from pykeen_ate.nn.paths import PathRules, Walker
+from pykeen_ate.nn.representations import append_rows
 from pykeen_ate.nn.text_vectors import FrozenText
 from pykeen_ate.nn.triple_mentions import TripleMentions
 from pykeen_ate.text.sentence_encoder import DEFAULT_ENCODER
 from pykeen_ate.text.table import TextTable
 from pykeen_ate.training.batches import SharedBatch
-from pykeen_ate.training.stopper import sample_rows
 
 __all__ = ["TextFusion"]
 
@@ -229,8 +229,7 @@ class TextFusion(StagedModel):
     def _gate_triples(self) -> Tensor:
         """The validation triples that the gates are fitted on. A repeat of a training triple has nothing to teach."""
         triples = self.splits.validation.unique(dim=0)
-        is_known = self.descriptions.known.contains(triples[:, 0], 2 * triples[:, 1], triples[:, 2])
-        return sample_rows(triples[~is_known], MAX_GATE_TRIPLES)
+        return sample_rows(triples[~self.descriptions.known.has_triples(triples)], MAX_GATE_TRIPLES)
 
     def _gather(self, edges: Edges, is_new: Tensor) -> GraphEvidence:
         walker = Walker(edges, len(is_new), 2 * self.splits.num_relations)
@@ -347,7 +346,7 @@ class TextFusion(StagedModel):
         for edges in (triples.to(self.device) * torch.tensor([1, 2, 1], device=self.device)).split(256):
             # Which false triples the gates saw is not kept, so each triple goes to the gate that never saw its pair.
             features = self.evidence.triple_features(edges).unsqueeze(1)
-            logits = self.classifier(features, edges[:, 1] // 2, fold_of(pair_keys(edges))).squeeze(1)
+            logits = self.classifier(features, edges[:, 1] // 2, pair_folds(edges)).squeeze(1)
             scores.append(torch.where(self.evidence.edges.contains(*edges.T), logits.clamp_min(0) + 10, logits))
         return torch.cat(scores)
 

@@ -11,8 +11,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
+from pykeen_ate.arrays import first_of_groups, look_up, pack
 from pykeen_ate.mentions import Kind, Mentions
-from pykeen_ate.mentions.arrays import first_of_groups, look_up, pack
 from pykeen_ate.models.fast import FastModel
 from pykeen_ate.models.fusion.descriptions import DescriptionModel
 from pykeen_ate.nn.edges import Edges
