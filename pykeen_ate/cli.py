@@ -34,6 +34,14 @@ _overwrite = click.option("--overwrite", is_flag=True, help="Replace what an ear
 _max_queries = click.option("--max-queries", type=_COUNT, default=50_000, help="Fewer are faster; more find more.")
 
 
+def _advise(error: click.UsageError) -> str:
+    if isinstance(error, click.NoSuchOption) and error.option_name == "--out":
+        return "This command has no --out, and prints its table. To keep that, add > FILE."
+    if error.ctx is not None and error.ctx.info_name == "train" and "extra argument" in error.message:
+        return f"{error.message}. Give a table of names and descriptions with --entities."
+    return error.format_message()
+
+
 @contextlib.contextmanager
 def _one_line_errors() -> Iterator[None]:
     try:
@@ -41,7 +49,7 @@ def _one_line_errors() -> Iterator[None]:
     except (BrokenPipeError, click.exceptions.NoArgsIsHelpError):
         raise
     except click.UsageError as error:  # without a context, click prints no usage text
-        raise click.UsageError(" ".join(error.format_message().split())) from error
+        raise click.UsageError(" ".join(_advise(error).split())) from error
     except (InputError, OSError) as error:
         raise click.ClickException(" ".join(str(error).splitlines())) from error
 
@@ -204,7 +212,13 @@ def predict(run: Path, device: str | None, new_entities: Path | None, **query: A
     """Rank the tails of a head, or the heads of a tail."""
     if (query["head"] is None) == (query["tail"] is None):
         raise click.UsageError("Give either --head or --tail, and the other one is predicted.")
-    _print_table(_open(run, device, new_entities).predict(**query))
+    table = _open(run, device, new_entities).predict(**query)
+    _print_table(table)
+    if known := table.attrs.get("known"):
+        from pykeen_ate.inference.export import printable
+
+        names = printable(", ".join(known[:5])) + (" and more" if len(known) > 5 else "")
+        click.echo(f"Left out {len(known):,} known answer(s): {names}", err=True)
 
 
 @main.command()
@@ -234,7 +248,9 @@ def classify(run: Path, triples: Path, true_share: float | None, device: str | N
 @_device
 def suggest(run: Path, device: str | None, new_entities: Path | None, **options: Any) -> None:
     """List the likeliest missing triples, with evidence."""
-    _print_table(_open(run, device, new_entities).suggest(**options))
+    table = _open(run, device, new_entities).suggest(**options)
+    for_reading = ["head_name", "relation_name", "tail_name", "probability", "evidence"]
+    _print_table(table[for_reading] if sys.stdout.isatty() else table)
 
 
 @main.command()

@@ -134,3 +134,12 @@ def test_a_mistake_gives_one_line(command, message, data, run, tmp_path, monkeyp
     assert (result.stdout, len(result.stderr.splitlines())) == ("", 1)
     assert message in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_usage_errors_say_what_was_probably_meant(run, data):
+    assert "add > FILE" in call("suggest", run, "--out", "list.tsv").stderr
+    assert "--entities" in call("train", data / "train.tsv", data / "entities.tsv", "--out", run).stderr
+
+
+def test_predict_names_the_known_answers_that_it_leaves_out(run):
+    assert "1 known answer(s): green" in call("predict", run, "--head", "t1", "--relation", "colour").stderr

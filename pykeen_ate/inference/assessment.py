@@ -99,8 +99,7 @@ class Assessment:
         """Name a few random test triples, each with the best tail that is neither a training nor a validation fact."""
         graph, triples = self.graph, sample_rows(self.graph.splits["testing"], count)
         scores = self.model.predict_t(triples[:, :2]).cpu()[:, : len(graph.entities)]
-        for split in graph.splits.keys() - {"testing"}:
-            scores[graph.edges[split].answers(triples[:, 0], 2 * triples[:, 1])] = -torch.inf
+        graph.mask_old_tails(scores, triples, graph.splits.keys() - {"testing"})
         rows = [
             (graph.entities[h].label, graph.relations[r].label, graph.entities[t].label, graph.entities[best].label)
             for (h, r, t), best in zip(triples.tolist(), scores.argmax(dim=1).tolist(), strict=True)

@@ -71,6 +71,8 @@ class Explanation:
     tail: TextRecord
     #: The tail's score, as :meth:`Predictor.predict` gives it.
     score: float
+    #: The place that this score has, from 1, among the tails that :meth:`Predictor.predict` lists.
+    rank: int
     #: The split that holds the triple, or ``""``.
     known: str
     #: What each source adds to the score or takes from it.
@@ -104,10 +106,10 @@ class Explanation:
         return f"{part} of {names.get(sentence.source, sentence.source)}"
 
     def to_frame(self) -> pd.DataFrame:
-        """Give a row for the score and for each source, sentence, path and weighed word."""
+        """Give a row for the score, the rank, and each source, sentence, path and weighed word."""
         triple = " | ".join(record.label for record in (self.head, self.relation, self.tail))
-        rows = [("score", triple, self.score, self.known)]
-        rows += [("source", name, value, f"{abs(self.shares[name]):.0%}") for name, value in self.contributions.items()]
+        rows = [("score", triple, self.score, self.known), ("rank", triple, self.rank, "among the new tails")]
+        rows += [("source", name, value, f"{self.shares[name]:.0%}") for name, value in self.contributions.items()]
         rows += [("sentence", sentence.text, np.nan, self.origin(sentence)) for sentence in self.sentences]
         rows += [("path", path, np.nan, "training") for path in self.paths]
         for text in self.attention:
@@ -117,10 +119,11 @@ class Explanation:
     def __str__(self) -> str:
         lines = [
             f"{self.head.label} -[{self.relation.label}]-> {self.tail.label}",
-            f"Score: {self.score:.3f}" + (f" (a fact of the {self.known} split)" if self.known else ""),
+            f"Score: {self.score:.3f}, rank {self.rank:,} among the new tails"
+            + (f" (a fact of the {self.known} split)" if self.known else ""),
         ]
         sections = {
-            "Sources": [f"{name:<13}{x:+8.3f}{abs(self.shares[name]):6.0%}" for name, x in self.contributions.items()],
+            "Sources": [f"{name:<13}{x:+8.3f}{self.shares[name]:6.0%}" for name, x in self.contributions.items()],
             "Sentences": [f"{sentence.text} ({self.origin(sentence)})" for sentence in self.sentences],
             "Paths in the training graph": self.paths,
             "Most weighed words": [f"{text.role}: {_heaviest(text)}" for text in self.attention],

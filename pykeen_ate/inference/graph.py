@@ -1,7 +1,7 @@
 """A run's graph: its text, its splits and its labelled rows."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -24,7 +24,7 @@ from pykeen_ate.evaluation import sample_negatives
 from pykeen_ate.nn.edges import Edges
 from pykeen_ate.text.table import TextRecord, TextTable
 
-__all__ = ["RunGraph", "to_triples"]
+__all__ = ["RunGraph", "is_sensible", "to_triples"]
 
 SPLITS = ("training", "validation", "testing")
 
@@ -32,6 +32,14 @@ SPLITS = ("training", "validation", "testing")
 def to_triples(table: pd.DataFrame) -> Tensor:
     """Give a table's columns of ids, shape ``(n, 3)``."""
     return torch.tensor(np.ascontiguousarray(table[COLUMNS].to_numpy(np.int64)))
+
+
+def is_sensible(triples: Tensor, training: Tensor) -> Tensor:
+    """Mark those of ``(n, 3)`` triples that link two entities, or have a relation that links some entity to itself.
+
+    An entity is close to itself in every model, which otherwise means nothing.
+    """
+    return (triples[:, 0] != triples[:, 2]) | torch.isin(triples[:, 1], training[training[:, 0] == training[:, 2], 1])
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -83,6 +91,13 @@ class RunGraph:
     def find(self, triples: Tensor) -> np.ndarray:
         """Name the first split that holds each of ``(n, 3)`` triples, or give ``""``."""
         return np.select([edges.has_triples(triples).numpy() for edges in self.edges.values()], list(self.edges), "")
+
+    def mask_old_tails(self, scores: Tensor, triples: Tensor, splits: Iterable[str]) -> None:
+        """Set ``(n, entities)`` scores to minus infinity where the tail is known in these splits, or is the head."""
+        for split in splits:
+            scores[self.edges[split].answers(triples[:, 0], 2 * triples[:, 1])] = -torch.inf
+        rows = (~is_sensible(triples[:, [0, 1, 0]], self.splits["training"])).nonzero().squeeze(1)
+        scores[rows, triples[rows, 0]] = -torch.inf
 
     def held_out(self, model: Any) -> tuple[Tensor, Tensor | None]:
         """Give the triples that a model learned from, and validation triples that it did not, if there are any."""

@@ -5,6 +5,7 @@ import difflib
 import unicodedata
 from functools import cached_property
 
+from pykeen_ate.datasets.readers.ontology import shorten
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextTable
 
@@ -14,7 +15,7 @@ _MAX_LISTED = 8
 
 
 def _fold(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'").split())
 
 
 class Names:
@@ -41,11 +42,12 @@ class Names:
         :raises InputError: listing the matches of an ambiguous name, or what is near an unknown one
         """
         query = str(query)
-        # An exported table has an apostrophe before an id that a spreadsheet would take for a formula.
-        for id_ in (query, query.removeprefix("'")):
+        # An exported table has an apostrophe before a text that a spreadsheet would take for a formula.
+        unmarked = query.removeprefix("'")
+        for id_ in (query, unmarked, shorten(query)):
             if id_ in self.table.positions:
                 return self.table.positions[id_]
-        matches = self._matches.get(_fold(query), [])
+        matches = self._matches.get(_fold(query)) or self._matches.get(_fold(unmarked), [])
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -55,13 +57,14 @@ class Names:
         near = [position for name in difflib.get_close_matches(_fold(query), known) for position in known[name]]
         if near:
             raise InputError(f"There is no {self.kind} {query!r}. Did you mean {self._list([*dict.fromkeys(near)])}?")
-        raise InputError(f"There is no {self.kind} {query!r}. The run has {self._list([*range(len(self.table))])}.")
+        examples = self._list([*range(len(self.table))], _MAX_LISTED if len(self.table) <= _MAX_LISTED else 3)
+        raise InputError(f"There is no {self.kind} {query!r}. The run has {examples}.")
 
-    def _list(self, positions: list[int]) -> str:
+    def _list(self, positions: list[int], limit: int = _MAX_LISTED) -> str:
         items = []
-        for record in map(self.table.__getitem__, positions[:_MAX_LISTED]):
+        for record in map(self.table.__getitem__, positions[:limit]):
             passage = " ".join(record.passage.split())
             passage = passage if len(passage) <= 60 else passage[:57] + "..."
             items.append(repr(record.id) if passage == record.id else f"{record.id!r} ({passage})")
-        more = f"; and {len(positions) - _MAX_LISTED:,} more" if len(positions) > _MAX_LISTED else ""
+        more = f"; and {len(positions) - limit:,} more" if len(positions) > limit else ""
         return "; ".join(items) + more

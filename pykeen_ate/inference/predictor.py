@@ -1,6 +1,7 @@
 """A trained model that takes ids or names and gives tables."""
 
 import copy
+import itertools
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +23,8 @@ from pykeen_ate.evaluation import Calibration, classification_scores
 from pykeen_ate.evaluation.ranking import queries_per_batch
 from pykeen_ate.inference.assessment import Assessment
 from pykeen_ate.inference.explanation import Explanation, describe_paths
-from pykeen_ate.inference.graph import RunGraph, to_triples
+from pykeen_ate.inference.graph import RunGraph, is_sensible, to_triples
+from pykeen_ate.inference.hierarchy import Hierarchies
 from pykeen_ate.inference.names import Names
 from pykeen_ate.inference.report import render_report
 from pykeen_ate.inference.suggestions import MAX_QUERIES, score_candidates
@@ -78,7 +80,9 @@ class Predictor:
     ) -> pd.DataFrame:
         """Rank the tails of a ``head``, or the heads of a ``tail``.
 
-        :param include_known: whether to list facts of any split too
+        :param include_known: whether to list every entity. Otherwise facts of any split are left out, and their names
+            are in the table's ``attrs["known"]``. The entity itself is left out too, unless the relation
+            links some entity to itself.
         :returns: the best ``k``: ``id``, ``name``, ``score`` (comparable within this query only), ``description`` and,
             with ``include_known``, the split in which the fact is ``known``
         """
@@ -90,11 +94,15 @@ class Predictor:
         scores = self.model.predict(triples[:1], LABEL_HEAD if head is None else LABEL_TAIL)[0].cpu().numpy()
         triples[:, 0 if head is None else 2] = torch.arange(len(triples))
         known, order = self.graph.find(triples), np.argsort(-scores, kind="stable")
-        best = (order if include_known else order[known[order] == ""])[:k]
+        is_new = (known == "") & is_sensible(triples, self.graph.splits["training"]).numpy()
+        best = (order if include_known else order[is_new[order]])[:k]
         records = [self.entities[position] for position in best]
         table = pd.DataFrame([(x.id, x.label, x.description) for x in records], columns=["id", "name", "description"])
         table.insert(2, "score", scores[best])
-        return table.assign(known=known[best]) if include_known else table
+        if include_known:
+            return table.assign(known=known[best])
+        table.attrs["known"] = [self.entities[position].label for position in order[known[order] != ""]]
+        return table
 
     def classify(
         self, triples: TableSource | Iterable[Sequence[str]], *, true_share: float | None = None
@@ -180,7 +188,9 @@ class Predictor:
         judged = [*self.graph.splits.items(), *((name, rows.triples) for name, rows in self.graph.labelled.items())]
         known = Edges(torch.cat([triples for name, triples in judged if exclude_test or name != "testing"]))
         table = table if chosen is None else table[table["relation"] == chosen]
-        table = table[~known.has_triples(to_triples(table)).numpy()].head(k)
+        table = table[~known.has_triples(to_triples(table)).numpy()]
+        facts = torch.cat([x for name, x in self.graph.splits.items() if exclude_test or name != "testing"])
+        table = table.iloc[list(itertools.islice(Hierarchies(facts).consistent(to_triples(table)), k))]
         triples = to_triples(table)
         evidence = [explanation.evidence for explanation in self._explain(triples)]
         return self._label(triples, probability=table["probability"].to_numpy()).assign(evidence=evidence)
@@ -227,20 +237,26 @@ class Predictor:
         explanations, batches = [], triples.split(queries_per_batch(self.model)) if len(triples) else ()
         edges, relations = self.graph.edges["training"], self.graph.relations
         for batch in tqdm(batches, "Finding evidence", leave=False, delay=2):
-            scores = self.model.predict_hrt(batch).flatten().tolist()
+            scores, ranks = self._score_and_rank(batch)
             if isinstance(self.model, Explains):
                 reasons = self.model.explain(batch)
             else:
                 reasons = [Reasons({"embeddings": score}, []) for score in scores]
-            for (h, r, t), score, known, why in zip(
-                batch.tolist(), scores, self.graph.find(batch), reasons, strict=True
-            ):
+            rows = zip(batch.tolist(), scores, ranks, self.graph.find(batch).tolist(), reasons, strict=True)
+            for (h, r, t), *standing, why in rows:
                 records = self.entities[h], relations[r], self.entities[t]
                 paths = describe_paths(edges, h, t, self.entities, relations)
                 explanations.append(
-                    Explanation(*records, score, str(known), why.contributions, why.sentences, why.attention, paths)
+                    Explanation(*records, *standing, why.contributions, why.sentences, why.attention, paths)
                 )
         return explanations
+
+    def _score_and_rank(self, triples: Tensor) -> tuple[list[float], list[int]]:
+        """Give each tail's score, and its place among the tails that :meth:`predict` lists."""
+        scores = self.model.predict_t(triples[:, :2]).cpu()
+        own = scores.gather(1, triples[:, 2:])
+        self.graph.mask_old_tails(scores, triples, self.graph.splits)
+        return own.flatten().tolist(), (1 + (scores > own).sum(dim=1)).tolist()
 
 
 def _check_positive(**options: int) -> None:

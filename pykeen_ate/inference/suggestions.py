@@ -18,6 +18,7 @@ from pykeen_ate.datasets.readers import COLUMNS
 from pykeen_ate.evaluation import Calibration, classification_scores
 from pykeen_ate.inference.answers import KEPT_ANSWERS, best_answers
 from pykeen_ate.inference.candidates import CandidateFinder, Weighted, keep_heaviest
+from pykeen_ate.inference.graph import is_sensible
 from pykeen_ate.inference.odds import fit_probabilities
 from pykeen_ate.nn.edges import Edges
 
@@ -56,10 +57,8 @@ def score_candidates(
     answers = _ask(model, finder, asked)
     keys = np.unique(np.concatenate([*hinted, answers["triple"][answers["rank"] <= _PROPOSED_ANSWERS]]))
     triples = finder.decode(keys)
-    # An entity is close to itself in every model, which means nothing unless the relation can link it to itself.
-    reflexive = training[training[:, 0] == training[:, 2], 1].numpy()
-    is_sensible = (triples[:, 0] != triples[:, 2]) | np.isin(triples[:, 1], reflexive)
-    keys, triples = keys[is_sensible], triples[is_sensible]
+    kept = is_sensible(torch.from_numpy(triples), training).numpy()
+    keys, triples = keys[kept], triples[kept]
     if not len(keys):
         return pd.DataFrame(triples, columns=COLUMNS).assign(probability=np.empty(0))
 

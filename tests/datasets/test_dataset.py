@@ -27,11 +27,12 @@ def test_a_folder_keeps_every_entity_and_only_true_triples(dataset, facts):
 
 def test_describe(dataset):
     assert dataset.describe().splitlines() == [
-        "Graph: 6 entities, 2 relations",
+        "Graph: 6 entities, 2 relations ('knows', 'knows_inverse')",
         "Triples: 4 training, 1 validation, 1 testing",
         "Entities with text: 66.7% a name, 33.3% a description, 0.0% aliases",
         "False triples, for classification only: 1 validation, 1 testing",
         "Note: merged 1 repeated validation triple(s)",
+        "Note: 2 id(s) have no name, so check them for typing errors: 'false', 'new'",
         "Note: 3 of the entities are in no training triple",
     ]
 
@@ -176,3 +177,10 @@ def test_the_wordnet_sample(sample, facts):
     assert not sample.notes
     heads, _, tails = sample.merged().mapped_triples.T.numpy()
     assert connected_components(coo_array((heads + 1, (heads, tails)), shape=(sample.num_entities,) * 2))[0] == 1
+
+
+def test_the_summary_points_at_typing_errors(write):
+    links = write("links.csv", "a,is_a,b\nb,is_a,c\nc,is_a,dd\na,Is a,c\na,is_a,d\n")
+    summary = TextDataset.from_path(links, entities=write("terms.csv", "id,name\na,A\nb,B\nc,C\nd,D\n")).describe()
+    assert "1 id(s) have no name, so check them for typing errors: 'dd'" in summary
+    assert "differ only in case or spacing, and are kept apart: 'Is a', 'is_a'" in summary

@@ -200,3 +200,48 @@ def test_whatever_a_csv_writer_saves_is_read_back(write, texts, separator, quoti
     writer = csv.writer(buffer := io.StringIO(), delimiter=separator, quoting=quoting)
     writer.writerows([("id", "name", "description"), *rows])
     assert list(read_text_table(write("a.csv", buffer.getvalue()))) == [TextRecord(*row) for row in rows]
+
+
+TREE = [(f"n{n}", "part_of" if n % 3 else "is_a", f"n{n // 2}") for n in range(1, 40)]
+
+
+@pytest.mark.parametrize("header", ["Child,Parent,Kind", "Term,Parent,Link", "Child ID,Parent ID,Link type"])
+def test_a_sheet_of_children_and_parents(write, header):
+    path = write("a.csv", "\n".join([header, *(f"{h},{t},{r}" for h, r, t in TREE)]))
+    assert list(read_graph(path, notes=[]).splits["training"].itertuples(index=False, name=None)) == TREE
+
+
+@pytest.mark.parametrize(
+    ("top", "row", "message"),
+    [
+        ("", "{0},{2},{1}", "relations seem to be in the third column"),
+        ("", "{1},{0},{2}", "relations seem to be in the first column"),
+        ("Lower,Upper,How", "{0},{2},{1}", "header or a triple"),
+        ("", "{0},{2}", "add a column that names it"),
+    ],
+)
+def test_columns_in_an_unknown_order_are_refused(write, top, row, message):
+    with pytest.raises(InputError, match=message):
+        read_graph(write("a.csv", "\n".join([top, *(row.format(*triple) for triple in TREE)])), notes=[])
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "Term ID,Term name,Def,Exact synonyms",
+        "Class ID,Preferred Label,Definitions,Synonyms",
+        "ID,Label,Textual definition,Alternative term\nID,LABEL,A IAO:0000115,A IAO:0000118",
+    ],
+)
+def test_the_headers_of_ontology_tools(write, top):
+    table = read_text_table(write("a.csv", f"{top}\nA:1,rib,A bone.,costa\n"))
+    assert list(table) == [TextRecord("A:1", "rib", "A bone.", ("costa",))]
+
+
+@pytest.mark.parametrize(
+    "text", ["[Term]\nid: A:1\nname: rib\n", "@prefix a: <http://example.org/> .\na:b a:c a:d .\n"]
+)
+@pytest.mark.parametrize("read", [read_text_table, read_triples])
+def test_an_ontology_is_never_read_as_a_table(write, text, read):
+    with pytest.raises(InputError, match="holds an ontology"):
+        read(write("new.obo.txt", text))

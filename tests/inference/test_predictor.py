@@ -47,7 +47,19 @@ def test_predictions_are_the_models_best_unknown_answers(name, side, column, dat
     assert everything["score"].to_dict() == {id_: scores[i].item() for id_, i in dataset.entity_to_id.items()}
     assert everything["score"].is_monotonic_decreasing
     assert everything["known"][everything["known"] != ""].to_dict() == known
-    assert predictor.predict(**query, k=50)["id"].tolist() == [x for x in everything.index if x not in known][:50]
+    new = predictor.predict(**query, k=1000)
+    assert new["id"].tolist() == [x for x in everything.index if x not in {*known, triple[column]}]
+    assert new.attrs["known"] == everything["name"][everything["known"] != ""].tolist()
+
+
+def test_an_explanation_gives_the_place_that_predict_does(loaded):
+    predictor = loaded("TextFusion")
+    tails = predictor.predict(head="a5", relation="eats", k=3)["id"]
+    assert [predictor.explain("a5", "eats", tail).rank for tail in tails] == [1, 2, 3]
+
+
+def test_an_exported_name_is_found_again(loaded):
+    assert loaded("FastTransE").explain("'=1+1", "eats", "a5").head.id == "NA"
 
 
 def test_names_and_aliases_stand_for_ids(loaded):
@@ -98,7 +110,7 @@ def test_added_entities_are_queries_and_candidates(name, saved):
     predictor.add_entities(NEW)
     after = scores()
     assert after == pytest.approx({**before, "new": after["new"]}, abs=1e-4)
-    assert len(predictor.predict(head="newt", relation="is a", k=99)) == 61
+    assert len(predictor.predict(head="newt", relation="is a", k=99, include_known=True)) == 61
     assert "new" in predictor.suggest(5000)["head"].tolist()
     with pytest.raises(InputError, match="already is an entity"):
         predictor.add_entities(NEW)

@@ -9,6 +9,7 @@ from pykeen_ate import Predictor, load, save
 from pykeen_ate.arrays import pack
 from pykeen_ate.inference.answers import KEPT_ANSWERS, best_answers
 from pykeen_ate.inference.candidates import CandidateFinder, Weighted, keep_heaviest
+from pykeen_ate.inference.hierarchy import Hierarchies
 from pykeen_ate.inference.odds import fit_probabilities
 from pykeen_ate.nn.edges import Edges
 
@@ -30,6 +31,22 @@ def test_suggestions_are_new_distinct_and_sorted(name, dataset, loaded):
     assert table["probability"].between(0, 1).all()
     one = loaded(name).suggest(3, relation="lives in")
     assert rows(one) == rows(table[table["relation"] == "lives_in"].head(3))
+
+
+def test_no_suggestion_reverses_a_hierarchy(dataset, saved, monkeypatch):
+    ids, is_a = dataset.entity_to_id, dataset.relation_to_id["_is_a"]
+    candidates = [(ids["bird"], is_a, ids["a6"], 0.9), (ids["fish"], is_a, ids["a6"], 0.5)]
+    table = pd.DataFrame(candidates, columns=["head", "relation", "tail", "probability"])
+    monkeypatch.setattr("pykeen_ate.inference.predictor.score_candidates", lambda *_, **__: table)
+    assert rows(load(saved("FastComplEx")).suggest(1)) == [("fish", "_is_a", "a6")]  # a6 is a bird
+
+
+def test_cycles_are_barred_only_where_the_facts_have_none():
+    chain, ring = [[n, 0, n + 1] for n in range(30)], [[n, 1, (n + 1) % 30] for n in range(30)]
+    short = [[0, 2, 1], [1, 2, 2]]
+    hierarchies = Hierarchies(torch.tensor(chain + ring + short))
+    triples = torch.tensor([[9, 0, 2], [2, 0, 9], [40, 0, 2], [9, 1, 2], [2, 2, 0]])
+    assert list(hierarchies.consistent(triples)) == [1, 2, 3, 4]
 
 
 def test_the_text_finds_held_out_facts(dataset, loaded):

@@ -31,6 +31,7 @@ MAX_XML_ENTITY = 1000
 
 # Resolves relative IRIs, and is cut off again so that they stay as typed.
 _BASE = "relative:/"
+_OTHER_OWL_START = re.compile(r"\s*(Prefix|Ontology)[(:]")
 _XML_START = re.compile(r"<[?!]|<[\w:]+\s")
 
 
@@ -49,6 +50,8 @@ def parse_rdf(path: Path) -> Statements:
     """Read the statements of all graphs of a file."""
     oxigraph = require_extra("pyoxigraph", extra="rdf")
     text = decode(path)
+    if _OTHER_OWL_START.match(text):
+        raise InputError(f"{path} is OWL in a syntax that is not RDF. Save the ontology as RDF/XML, Turtle or OBO.")
     syntax = RDF_FORMATS[split_name(path)[1]]
     if syntax == "RDF_XML" and _XML_START.match(text.lstrip()):
         _check_xml(path, text := text.lstrip())

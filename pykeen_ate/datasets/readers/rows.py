@@ -31,6 +31,7 @@ TABLE_FORMATS = {"", ".tsv", ".tab", ".csv", ".txt", *_JSON_FORMATS, *_PARQUET_F
 _SEPARATORS = "\t,;|"
 _SAMPLE_ROWS = 200
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([\t,;|])"?\n', flags=re.IGNORECASE)
+_ONTOLOGY_LINE = re.compile(r"^(\[Term\]\s*\nid:|format-version: |@prefix \w*: *<|<rdf:RDF\b)", flags=re.MULTILINE)
 _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)"(?![^\t\n])')
 
 
@@ -71,6 +72,11 @@ def read_table(source: TableSource, *, spaces_separate: bool = False) -> Table:
     if suffix in _PARQUET_FORMATS:
         return _from_parquet(path)
     text = decode(path)
+    if _ONTOLOGY_LINE.search(text, endpos=2**16):
+        raise InputError(
+            f"{path} holds an ontology, and was read as a table. A graph in OBO or RDF must be named .obo, .ttl or "
+            ".owl; new entities and triples to classify must be in a table."
+        )
     if suffix in _JSON_FORMATS:
         return _from_json(text, name=str(path))
     return Table(str(path), _tidy(_delimited_rows(text, str(path), suffix, spaces_separate)))

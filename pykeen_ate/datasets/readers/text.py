@@ -13,16 +13,25 @@ __all__ = ["TextSource", "clean_text", "read_relation_table", "read_text_table"]
 
 TextSource: TypeAlias = TableSource | TextTable
 
+
+def _with_openings(words: str, openings: str = "") -> str:
+    openings = f"entity relation node term class concept item product {openings}"
+    return " ".join(opening + word for word in words.split() for opening in ("", *openings.split()))
+
+
 #: The headers that each field may have, without regard to case, spaces and punctuation.
 _NAMES = {
-    "id": "id entityid relationid nodeid termid identifier iri uri curie entity relation node key code",
-    "name": "name entityname relationname label title preflabel preferredlabel term",
-    "description": "description definition gloss desc def abstract comment summary text",
-    "aliases": "aliases alias synonyms synonym altlabels altlabel",
+    "id": _with_openings("id identifier iri uri curie") + " entity relation node key code",
+    "name": _with_openings("name label title", "pref preferred") + " term preferredterm",
+    "description": _with_openings("description definition definitions", "text textual long")
+    + " gloss desc def abstract comment summary text",
+    "aliases": _with_openings("aliases alias synonyms synonym", "exact hasexact")
+    + " altlabels altlabel altnames alternativenames alternativelabels alternativeterms alternativeterm",
     "short_description": "shortdescription",
     "wikipedia_title": "wikipediatitle",
 }
 _RELATION_NAMES = _NAMES | {"inverse": "inverse inverseof"}
+_ROBOT_LABELS = {"LABEL", "A rdfs:label"}
 _ADD_HEADER = "Start the table with a header that names its columns: id, and any of name, description and aliases."
 
 
@@ -66,6 +75,8 @@ def _read_fields(source: TableSource, names: Mapping[str, str], notes: list[str]
     else:
         columns = _columns_by_name(table, header, names)
         rows = rows_below(table, header, columns, rows, notes)
+        if rows and rows[0].cell(columns["id"]) == "ID" and not _ROBOT_LABELS.isdisjoint(rows[0].cells):
+            notes.append(f"{table.name}: skipped {table.unit} {rows.pop(0).line}, a ROBOT template's instructions")
 
     rows = [row for row in rows if len(row.cells) > 1 or not row.cells[0].startswith("# ")]
     if header and len(header) > 1 and (bare := [row for row in rows if len(row.cells) == 1]):

@@ -20,10 +20,10 @@ def _with_endings(words: str) -> str:
 
 #: The headers that each field may have, without regard to case, spaces and punctuation.
 _NAMES = {
-    "head": _with_endings("head subject source from subj src start node1 entity1") + " h s",
-    "relation": _with_endings("relation predicate relationship property rel pred edge")
-    + " relationtype relationshiptype edgetype type r p",
-    "tail": _with_endings("tail object target to obj dst end node2 entity2") + " t o",
+    "head": _with_endings("head subject source from subj src start node1 entity1 child") + " h s",
+    "relation": _with_endings("relation predicate relationship property rel pred edge link")
+    + " relationtype relationshiptype edgetype linktype type kind r p",
+    "tail": _with_endings("tail object target to obj dst end node2 entity2 parent") + " t o",
     "label": "label truth istrue",
 }
 _LABELS = {"true": "1", "yes": "1", 1: "1", "false": "-1", "no": "-1", 0: "-1", -1: "-1"}
@@ -97,9 +97,14 @@ def _columns_by_position(table: Table, rows: Sequence[Row], whole_graph: bool) -
     for row in rows:
         if len(row.cells) != width or width not in (3, 4):
             expected = f"{width} like the first row" if width in (3, 4) else "head, relation, tail and perhaps a label"
-            raise table.error(row, f"found {len(row.cells)} cell(s), {row.cells[:5]!s:.100}, but expected {expected}.")
+            advice = " If all rows have one relation, add a column that names it." if width == 2 else ""
+            raise table.error(
+                row, f"found {len(row.cells)} cell(s), {row.cells[:5]!s:.100}, but expected {expected}.{advice}"
+            )
     if whole_graph and _looks_like_header(rows):
         raise table.error(rows[0], f"cannot tell whether {rows[0].cells} is a header or a triple. {_ADD_HEADER}")
+    if whole_graph and (place := _misplaced_relations(rows)):
+        raise table.error(rows[0], f"the relations seem to be in the {place} column, not the second. {_ADD_HEADER}")
     return dict(zip(_NAMES, range(width), strict=False))
 
 
@@ -109,7 +114,21 @@ def _looks_like_header(rows: Sequence[Row]) -> bool:
     if any(not cells.isdisjoint(row.cells) for row in others):
         return False
     named = any(len(first.cells[column]) > 1 for column in find_columns(first.cells, _NAMES).values())
-    return named or len(others) >= 10 * len({row.cells[1] for row in others}) > 0
+    return named or len(others) >= 10 * min(map(len, _distinct(others))) > 0
+
+
+def _distinct(rows: Sequence[Row]) -> list[set[str]]:
+    return [{row.cells[column] for row in rows} for column in range(3)]
+
+
+def _misplaced_relations(rows: Sequence[Row]) -> str | None:
+    """Name an outer column that has a few values of its own, while the other two share many, as entities do."""
+    first, second, third = _distinct(rows)
+    for place, own, other in (("first", first, third), ("third", third, first)):
+        is_apart = len(own) < len(second) and own.isdisjoint(second) and own.isdisjoint(other)
+        if is_apart and len(second & other) >= max(2, min(len(second), len(other)) / 4):
+            return place
+    return None
 
 
 def _column(table: Table, rows: Sequence[Row], field: str, position: int) -> list[str]:
