@@ -41,6 +41,14 @@ class Walker:
         patterns = paths.patterns[sources] * (self.num_relations + 1) + self.edges.relations[found] + 1
         return sources, Paths(paths.owners[sources], patterns, self.edges.targets[found])
 
+    def reverse(self, patterns: np.ndarray, length: int) -> np.ndarray:
+        """Give the patterns that paths of one length have from their other end."""
+        reversed_ = np.zeros_like(patterns)
+        for _ in range(length):
+            patterns, last = np.divmod(patterns, self.num_relations + 1)
+            reversed_ = reversed_ * (self.num_relations + 1) + ((last - 1) ^ 1) + 1
+        return reversed_
+
     def walk(self, anchors: np.ndarray) -> Iterator[Paths]:
         """Yield the paths of one, two and three edges. None passes through an entity twice before its end."""
         _, one = self._step(Paths(np.arange(len(anchors)), np.zeros_like(anchors), anchors), anchors >= 0)
@@ -91,16 +99,23 @@ class PathRules:
         :param owners: the position of each candidate's query; no query has a candidate twice
         """
         features = np.zeros((len(candidates), len(self.NAMES)), dtype=np.float32)
-        keys = pack(owners, candidates)
+        # A query with one candidate is walked from the end with fewer edges, since the other may be a hub.
+        is_flipped = np.bincount(owners, minlength=len(anchors))[owners] == 1
+        is_flipped &= walker.degrees[candidates] < walker.degrees[anchors[owners]]
+        starts, ends = anchors.copy(), np.where(is_flipped, anchors[owners], candidates)
+        starts[owners[is_flipped]] = candidates[is_flipped]
+        keys = pack(owners, ends)
         order = np.argsort(keys)
         # Most paths end elsewhere. A small table of hashes turns them away faster than a search does.
         table = np.zeros(_TABLE_SIZE, dtype=bool)
-        table[_hash(owners, candidates)] = True
-        for column, paths in zip((0, 3, 6), walker.walk(anchors), strict=True):
+        table[_hash(owners, ends)] = True
+        for length, paths in enumerate(walker.walk(starts), start=1):
+            column = 3 * (length - 1)
             near = np.flatnonzero(table[_hash(paths.owners, paths.ends)])
             rows = look_up(pack(paths.owners[near], paths.ends[near]), keys[order], order, default=-1)
             near, rows = near[rows >= 0], rows[rows >= 0]
-            rules = paths.patterns[near] * self.num_relations + relations[paths.owners[near]]
+            patterns = np.where(is_flipped[rows], walker.reverse(paths.patterns[near], length), paths.patterns[near])
+            rules = patterns * self.num_relations + relations[paths.owners[near]]
             confidence = look_up(rules, self.rules, self.confidence, default=0)
             features[:, column] = np.log1p(np.bincount(rows, minlength=len(features)))
             np.maximum.at(features[:, column + 1], rows, np.log1p(1000 * confidence).astype(np.float32))

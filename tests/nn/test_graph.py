@@ -66,6 +66,9 @@ def test_path_rules(triples):
     anchors, relations, candidates = np.array(EVERYTHING).T
     actual = PathRules(walker).features(walker, anchors, relations, np.arange(len(anchors)), candidates)
     np.testing.assert_allclose(actual.flatten(), expected, atol=1e-5)
+    owners = np.arange(len(anchors)) // SIZE  # each query with all its candidates, which is walked from the anchor
+    together = PathRules(walker).features(walker, anchors[::SIZE], relations[::SIZE], owners, candidates)
+    np.testing.assert_allclose(together.flatten(), expected, atol=1e-5)
 
 
 def test_word_overlap_is_the_cosine_of_tf_idf_over_the_old_entities():
