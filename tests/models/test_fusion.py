@@ -180,3 +180,13 @@ def test_a_stock_dataset_without_text_or_validation_triples():
     result = run("Nations", "TextFusion", model_kwargs=SMALL)
     assert result.model.splits.is_own
     assert result.get_metric("mrr") > 0.55
+
+
+def test_a_listed_candidate_is_described_as_it_would_be_alone(result):
+    evidence = result.model.eval().evidence
+    with torch.no_grad():
+        shortlist = evidence.shortlist(torch.tensor([3, 5]), torch.tensor([0, 3]))
+        anchors, relations, owners, candidates = shortlist.pairs
+        alone = evidence.triple_features(torch.stack([anchors[owners], relations[owners], candidates], dim=1))
+    width = alone.shape[1] // 2
+    torch.testing.assert_close(shortlist.features[:, :width], alone[:, :width], atol=1e-4, rtol=1e-4)

@@ -34,13 +34,18 @@ class Pairs(NamedTuple):
     anchors: Tensor
     #: Directed: ``2r`` asks for a tail, and ``2r + 1`` for a head.
     relations: Tensor
+    #: Sorted.
     owners: Tensor
     candidates: Tensor
 
 
-def _dot(queries: Tensor, candidates: Tensor, pairs: Pairs) -> Tensor:
-    """Multiply each candidate's vector, shape ``(pairs, dim)``, with its query's, shape ``(batch, dim)``."""
-    return torch.linalg.vecdot(queries.index_select(0, pairs.owners), candidates)
+def _dot(queries: Tensor, table: Tensor, rows: Tensor, owners: Tensor) -> Tensor:
+    """Multiply ``(pairs,)`` rows of a table with their queries' ``(batch, k, dim)`` vectors, to ``(pairs, k)``."""
+    if len(rows) <= len(queries):
+        return (queries[owners] * table[rows].unsqueeze(1)).sum(dim=2)
+    # One query's rows stay in the processor's cache, which is several times faster than gathering all at once.
+    groups = rows.split(torch.bincount(owners, minlength=len(queries)).tolist())
+    return torch.cat([table.index_select(0, group) @ query.T for group, query in zip(groups, queries, strict=True)])
 
 
 class Source(ABC):
@@ -73,10 +78,8 @@ class StructureSource(Source):
     def features(self, pairs: Pairs) -> Tensor:
         anchors, relations = self.vectors[pairs.anchors], self.base.relation_representations[0]
         queries = anchors * relations(pairs.relations), anchors * relations(pairs.relations ^ 1).conj()
-        candidates = self.real.index_select(0, pairs.candidates)
-        forward, backward, product = (
-            _dot(torch.view_as_real(x).flatten(1), candidates, pairs) for x in (*queries, anchors)
-        )
+        stacked = torch.view_as_real(torch.stack([*queries, anchors], dim=1)).flatten(2)
+        forward, backward, product = _dot(stacked, self.real, pairs.candidates, pairs.owners).T
         cosine = product / self.lengths[pairs.anchors][pairs.owners] / self.lengths[pairs.candidates]
         return torch.stack([forward, backward, 4 * cosine], dim=1)
 
@@ -121,8 +124,9 @@ class DescriptionSource(Source):
 
     def features(self, pairs: Pairs) -> Tensor:
         device = pairs.anchors.device
+        queries = self.model.queries(pairs.anchors, pairs.relations).unsqueeze(1)
         columns = [
-            _dot(self.model.queries(pairs.anchors, pairs.relations), self.model.candidates(pairs.candidates), pairs),
+            _dot(queries, self.model.candidates(), pairs.candidates, pairs.owners)[:, 0],
             self.has_description[pairs.anchors][pairs.owners],
             self.has_description[pairs.candidates],
         ]
@@ -134,7 +138,8 @@ class DescriptionSource(Source):
             ((self.neighbours, anchors), (self.own, candidates)),
             ((self.own, anchors), (self.neighbours, candidates)),
         ):
-            columns.append(4 * _dot(left[0][rows], right[0].index_select(0, torch.as_tensor(others).to(device)), pairs))
+            meaning = _dot(left[0][rows].unsqueeze(1), right[0], torch.as_tensor(others).to(device), pairs.owners)
+            columns.append(4 * meaning[:, 0])
             for kind in (1, 2):
                 products = row_products(left[kind], rows[owners], right[kind], others)
                 columns.append(4 * torch.from_numpy(products).to(device))
