@@ -30,6 +30,8 @@ from pykeen_ate.text.word_vectors import train_word_vectors
 CORPUS = "wikipedia_schools/articles.jsonl.gz"
 FLAG_FACTORS = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 FLAG_BONUSES = (0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0)
+#: Three epochs of this read three tenths as many triples as the preset's.
+SHORT_TEXT_STAGE = {"training_loop_kwargs": {"epoch_size": 6144}, "training_kwargs": {"batch_size": 128}}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Run:
     #: For "words": the paper's form and λ, such as "product5".
     alignment: str | None = None
     epochs: int | None = None
+    #: For ATE and AATE: :data:`SHORT_TEXT_STAGE` in place of the preset's.
+    short: bool = False
     seed: int = 0
 
     @property
@@ -61,7 +65,8 @@ class Run:
             self.corpus and "corpus",
             self.relation_filter,
         ]
-        labels += [self.task, self.alignment, self.epochs and f"epochs{self.epochs}", f"seed{self.seed}"]
+        labels += [self.task, self.alignment, self.epochs and f"epochs{self.epochs}", self.short and "short"]
+        labels.append(f"seed{self.seed}")
         return "-".join(str(label) for label in labels if label)
 
 
@@ -80,8 +85,12 @@ def train(run: Run, dataset: TextDataset, stages: Path | None, **options: Any) -
     """Train with the preset."""
     if run.relation_filter is not None:
         options["model_kwargs"] = {"relation_filter": run.relation_filter}
+    if run.short:
+        options |= SHORT_TEXT_STAGE
     if dataset.labelled:
-        options |= {"evaluator": TripleClassificationEvaluator(dataset), "stopper": None}
+        options["use_testing_data"] = False  # `links` classifies the test rows
+        if not run.model.startswith("Fast"):  # a base stops early on ranks, as it does within ATE
+            options["evaluator"] = TripleClassificationEvaluator(dataset)
     return pykeen_ate.train(
         dataset, run.model, base=run.base, epochs=run.epochs, seed=run.seed, resume_directory=stages, **options
     )
@@ -111,11 +120,14 @@ def links(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
         triples = model._prepare_batch(dataset.testing.mapped_triples, index_relation=1).cpu().numpy()
         record["mentioned_after_filter"] = len(mentions.select(triples, 1)[0]) / len(test)
     if dataset.labelled:
-        return record | {"classification": dict(result.metric_results.to_flat_dict())}
+        evaluator = TripleClassificationEvaluator(dataset)
+        for key, split in (("validation", "validation"), ("classification", "testing")):
+            record[key] = dict(evaluator.evaluate(model, dataset.factory_dict[split].mapped_triples).to_flat_dict())
+        return record
     ranks = result.metric_results.ranks
     record["test"] = summary(ranks)
     record["categories"] = hits_by_category(ranks, dataset.training).round(5).to_dict("index")
-    if run.dataset.startswith("fb15k237") and not run.model.startswith("Fast") and run.seed == 0:
+    if run.dataset == "fb15k237" and not run.model.startswith("Fast") and run.seed == 0:
         covered = torch.zeros(len(test), dtype=torch.bool)
         for batch in dataset.replace(corpus=data / CORPUS).corpus.batches(dataset.entities):  # type: ignore[union-attr]
             covered[batch.find(test[:, 0], test[:, 2])[0]] = True

@@ -21,7 +21,7 @@ from gensim.models import KeyedVectors, Word2Vec
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
 from pykeen_ate.mentions import Caps, Mentions, RelationFilter, build_index, filter_resolver
-from pykeen_ate.mentions.filters import WordVectors
+from pykeen_ate.mentions.filters import WordLookup
 from pykeen_ate.mentions.filters.examples import best_f1_threshold
 from pykeen_ate.mentions.readers import Corpus
 from pykeen_ate.text.table import TextRecord, TextTable
@@ -85,7 +85,7 @@ def to_records(number: int, passage: dict) -> list[dict]:
     return records
 
 
-def train_vectors(corpus: Path, cache: Path, seed: int) -> WordVectors:
+def train_vectors(corpus: Path, cache: Path, seed: int) -> WordLookup:
     """Train skip-gram vectors of stems, or read them from an earlier run."""
     if not cache.exists():
         paragraphs = [stem(tokenize(text)) for document in Corpus(corpus) for text in document.text.split("\n\n")]

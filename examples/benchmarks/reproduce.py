@@ -20,6 +20,7 @@ from experiments import TASKS, Run
 from tables import TABLES, render
 
 from pykeen_ate.memory import reuse_freed_memory
+from pykeen_ate.storage import cache_directory
 
 HERE = Path(__file__).parent
 
@@ -36,11 +37,12 @@ def execute(run: Run, data: Path, results: Path, stages: Path, threads: int) -> 
     loop_logger.setLevel(logging.INFO)
     loop_logger.addFilter(lambda record: bool(resumed.append(record)))  # type: ignore[func-returns-value]
 
-    start = time.monotonic()
+    start, is_cold = time.monotonic(), not any(cache_directory("sentences").iterdir())
     record = TASKS[run.task](run, data, stages)
     record["cost"] = {
         "seconds": round(time.monotonic() - start),
         "threads": threads,
+        "empty_cache": is_cold,
         "stages_reused": len(resumed),
         "peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
     }

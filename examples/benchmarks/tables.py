@@ -12,6 +12,8 @@ Rows = Iterator[Sequence[str]]
 MISSING = "not run"
 BASES = ("TransE", "TransH", "TransR", "ComplEx")
 SEEDS = (0, 1, 2)
+#: The bound on each stage's epochs for FB15k and FB13, the largest graphs.
+FREEBASE_EPOCHS = 4
 PUBLISHED = json.loads(Path(__file__).with_name("published.json").read_text(encoding="utf-8"))
 #: TextFusion's three main settings: a title, the dataset and its text.
 SETTINGS = (("WN18RR, name and gloss", "wn18rr", "gloss"), ("WN18RR, with aliases", "wn18rr", None))
@@ -55,8 +57,8 @@ class Results:
         if not (cost := self.get(run, "cost")):
             return MISSING
         cores = "1 core" if cost["threads"] == 1 else f"{cost['threads']} cores"
-        reused = ", after shared stages" if cost["stages_reused"] else ""
-        return f"{cost['seconds'] / 60:.1f} min on {cores}{reused}; {cost['peak_megabytes'] / 1000:.1f} GB"
+        start = ", after shared stages" if cost["stages_reused"] else ", from cold" if cost.get("empty_cache") else ""
+        return f"{cost['seconds'] / 60:.1f} min on {cores}{start}; {cost['peak_megabytes'] / 1000:.1f} GB"
 
 
 def number(value: float, form: str) -> str:
@@ -86,11 +88,12 @@ def aate(results: Results) -> Rows:
 
 def fusion(results: Results) -> Rows:
     """TextFusion over three seeds, beside its structural part."""
-    yield "test", "FastComplEx MRR", "MRR", "Hits@1", "Hits@10", "cost of seed 0"
+    yield "test", "FastComplEx MRR", "MRR", "Hits@1", "Hits@10", "the slowest seed"
     for title, dataset, text in SETTINGS:
         runs = [Run(dataset, "TextFusion", text=text, seed=seed) for seed in SEEDS]
         metrics = (results.spread(runs, "test", metric) for metric in ("mrr", "hits@1", "hits@10"))
-        yield title, results.show(Run(dataset, "FastComplEx"), "test", "mrr"), *metrics, results.cost(runs[0])
+        slowest = max(runs, key=lambda run: results.get(run, "cost", "seconds") or 0)
+        yield title, results.show(Run(dataset, "FastComplEx"), "test", "mrr"), *metrics, results.cost(slowest)
 
 
 def ablation(results: Results) -> Rows:
@@ -103,6 +106,20 @@ def ablation(results: Results) -> Rows:
         yield key.replace("graph", "graph counts"), *(results.show(run, key, "mrr") for run in runs)
     yield "shuffled text", results.show(Run("wn18rr", "TextFusion", text="shuffled"), "test", "mrr"), ""
     yield "FastComplEx", *(results.show(Run(dataset, "FastComplEx"), "test", "mrr") for _, dataset, _ in settings)
+
+
+#: Each model under rising bounds on its epochs. These seeds share no stage with another run, so each cost is whole.
+TIME_CURVES = {
+    "FastComplEx": [Run("wn18rr", "FastComplEx", epochs=n, seed=1) for n in (1, 3, 8)],
+    "TextFusion": [Run("wn18rr", "TextFusion", text="gloss", epochs=n, seed=2) for n in (1, 3, None)],
+}
+
+
+def time(results: Results) -> Rows:
+    """Accuracy on WN18RR against the time of the whole run."""
+    yield "model", "most epochs a stage", "seed", "MRR", "cost"
+    for run in (run for runs in TIME_CURVES.values() for run in runs):
+        yield run.model, str(run.epochs or "preset"), str(run.seed), results.show(run, "test", "mrr"), results.cost(run)
 
 
 def small(results: Results) -> Rows:
@@ -150,17 +167,19 @@ def corpus(results: Results) -> Rows:
     yield "model", "text", "MRR", "Hits@10", "MRR where covered", "Hits@10 where covered", "mentioned"
     for model, base in (("AATE", "ComplEx"), ("TextFusion", None)):
         for has_corpus in (False, True):
-            run = Run("fb15k237", model, base, corpus=has_corpus)
+            run = Run("fb15k237", model, base, corpus=has_corpus, short=model == "AATE")
             metrics = (results.show(run, key, x) for key in ("test", "test_in_corpus") for x in ("mrr", "hits@10"))
             text = "with the corpus" if has_corpus else "descriptions"
             yield model, text, *metrics, results.show(run, "mentioned", form=".1%")
 
 
 def _paper_runs(dataset: str, bases: Sequence[str]) -> Iterator[tuple[str, Run]]:
+    epochs = FREEBASE_EPOCHS if dataset.startswith("fb") else None
     for base in bases:
-        yield base, Run(dataset, f"Fast{base}")
-        yield from ((f"{model}, {base}", Run(dataset, model, base)) for model in ("ATE", "AATE"))
-    yield "TextFusion", Run(dataset, "TextFusion")
+        yield base, Run(dataset, f"Fast{base}", epochs=epochs)
+        for model in ("ATE", "AATE"):
+            yield f"{model}, {base}", Run(dataset, model, base, epochs=epochs, short=True)
+    yield "TextFusion", Run(dataset, "TextFusion", epochs=epochs)
 
 
 def _mentioned(results: Results, run: Run) -> str:
@@ -209,7 +228,7 @@ def an_claims(results: Results) -> Rows:
     variants = [("FastTransE", None), ("ATE", None), ("AATE", None), ("AATE", "none"), ("AATE", "paper")]
     for model, name in variants:
         base = None if model == "FastTransE" else "TransE"
-        runs = [Run("wn11", model, base, relation_filter=name, seed=seed) for seed in SEEDS]
+        runs = [Run("wn11", model, base, relation_filter=name, short=bool(base), seed=seed) for seed in SEEDS]
         accuracy = results.spread(runs, "classification", "accuracy", form=".1f", times=100)
         yield model, name or ("learned" if base else ""), accuracy
 
@@ -217,7 +236,7 @@ def an_claims(results: Results) -> Rows:
 TABLES: dict[str, Callable[[Results], Rows]] = {
     table.__name__: table
     for table in (
-        *(presets, aate, fusion, ablation, small, unseen, chawla, nltranse, corpus),
+        *(presets, aate, fusion, ablation, time, small, unseen, chawla, nltranse, corpus),
         *(an_table2, an_table3, an_table5, an_claims),
     )
 }

@@ -71,7 +71,7 @@ def test_a_bad_download_leaves_nothing_and_can_be_repeated(server, tmp_path, ser
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({"entity2text.txt": "a\tParis, Texas\n"}, TextRecord("a", "Paris, Texas")),
+        ({"entity2text.txt": "a\tParis,\xa0Texas\n"}, TextRecord("a", "Paris, Texas")),
         (
             {"entity2text.txt": "a\tParis\n", "entity2textlong.txt": 'a\t"The \\"city\\".\\nOld."@en\n'},
             TextRecord("a", "Paris", 'The "city". Old.'),

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from pykeen_ate.datasets.readers.files import decode
+from pykeen_ate.datasets.readers.text import clean_text
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextRecord, TextTable
 
@@ -43,7 +44,8 @@ def _read_pairs(path: Path, notes: list[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
     repeats, unread = 0, []
     for number, line in enumerate(decode(path).split("\n") if path.is_file() else (), start=1):
-        id_, _, text = map(str.strip, line.partition("\t"))
+        id_, _, text = line.partition("\t")
+        id_, text = id_.strip(), clean_text(text)
         if id_ and text:
             repeats += pairs.get(id_, text) != text
             pairs[id_] = text
