@@ -243,11 +243,11 @@ class Predictor:
             else:
                 reasons = [Reasons({"embeddings": score}, []) for score in scores]
             rows = zip(batch.tolist(), scores, ranks, self.graph.find(batch).tolist(), reasons, strict=True)
-            for (h, r, t), *standing, why in rows:
+            for (h, r, t), score, rank, known, why in rows:
                 records = self.entities[h], relations[r], self.entities[t]
                 paths = describe_paths(edges, h, t, self.entities, relations)
                 explanations.append(
-                    Explanation(*records, *standing, why.contributions, why.sentences, why.attention, paths)
+                    Explanation(*records, score, rank, known, why.contributions, why.sentences, why.attention, paths)
                 )
         return explanations
 
