@@ -124,11 +124,11 @@ def time(results: Results) -> Rows:
 
 def small(results: Results) -> Rows:
     """The defaults on small graphs."""
-    yield "dataset", "model", "MRR", "Hits@1", "Hits@10", "cost"
+    yield "dataset", "model", "MRR", "Hits@1", "Hits@10"
     for run in (
         Run(dataset, model) for dataset in ("WordNetSample", "umls") for model in ("FastComplEx", "TextFusion")
     ):
-        yield run.dataset, run.model, *results.ranks(run), results.cost(run)
+        yield run.dataset, run.model, *results.ranks(run)
 
 
 def unseen(results: Results) -> Rows:

@@ -63,9 +63,9 @@ class TextFusion(StagedModel):
     what it read. The gate is fitted on the validation triples, because the sources have memorised the training triples.
 
     In evaluation, a query's scores fall in three bands. Its answers in the training graph score above 0. A shortlist
-    of at most 176 candidates gets the gate's log-probability of being a missing answer. The rest score below -50, in
-    the order of the sources' sum. In training, the scores are the description model's, so that is what the caller's
-    loop trains.
+    of at most 176 candidates, and any added entities that score as well, gets the gate's log-probability of being a
+    missing answer. The rest score below -50, in the order of the sources' sum. In training, the scores are the
+    description model's, so that is what the caller's loop trains.
     """
 
     hpo_default: ClassVar[Mapping[str, Any]] = {"embedding_dim": {"type": int, "low": 50, "high": 250, "q": 50}}
