@@ -125,7 +125,13 @@ class ATE(StagedModel, ERModel):
         base_kwargs = {**({"embedding_dim": embedding_dim} if embedding_dim else {}), **(base_kwargs or {})}
         if given is not None:
             base, base_kwargs = describe_base(given, triples_factory)
-        config = base_preset(base, splits.factory(splits.training), epochs=base_epochs)
+        config = base_preset(
+            base,
+            splits.factory(splits.training),
+            epochs=base_epochs,
+            validation=splits.validation,
+            classification=context.labelled_validation is not None,
+        )
         base = config["model"].removeprefix("Fast")
         if training_alpha is None:
             training_alpha = 0.7 if base == "ComplEx" else 0.5

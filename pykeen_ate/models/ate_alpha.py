@@ -35,14 +35,17 @@ def choose_alpha(model: "ATE") -> float:
 
 def _accuracies(model: "ATE", labelled: LabelledTriples) -> Tensor:
     triples, relations = model._prepare_batch(labelled.triples, index_relation=1), labelled.triples[:, 1]
+    if model.use_inverse_triples:  # classification takes the mean of both directions
+        triples = torch.cat([triples, model._prepare_inverse_batch(triples.clone(), index_relation=1)])
     scores = model.base.score_triples(triples)
     mentioned, text = model.interaction.read(triples)
     accuracies = []
     for alpha in ALPHAS:
         if len(mentioned):
             scores[mentioned] = model.score_with_text(triples[mentioned], text, alpha)
-        thresholds = fit_thresholds(scores.cpu(), relations, labelled.labels, model.num_real_relations)
-        accuracies.append(((scores.cpu() >= thresholds[relations]) == labelled.labels).float().mean())
+        means = scores.view(-1, len(labelled)).mean(dim=0).cpu()
+        thresholds = fit_thresholds(means, relations, labelled.labels, model.num_real_relations)
+        accuracies.append(((means >= thresholds[relations]) == labelled.labels).float().mean())
     return torch.stack(accuracies)
 
 

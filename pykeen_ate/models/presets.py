@@ -3,8 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
 from pykeen.triples import CoreTriplesFactory
+from torch import Tensor
 
+from pykeen_ate.arrays import pair_keys
+from pykeen_ate.datasets import get_context
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.sentence_encoder import DEFAULT_ENCODER
 
@@ -45,24 +49,88 @@ def _annealing(epochs: int) -> Config:
     return {"lr_scheduler": "CosineAnnealingLR", "lr_scheduler_kwargs": {"T_max": max(1, epochs)}}
 
 
-def base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = None) -> Config:
+def _is_redundant(factory: CoreTriplesFactory, validation: Tensor | None) -> bool:
+    """Say whether most missing links join entities that already share an edge, as under inverse relations."""
+    if validation is None or not len(validation):
+        return False
+    held_out, known = (pair_keys(*triples[:, ::2].T.cpu().numpy()) for triples in (validation, factory.mapped_triples))
+    return bool(np.isin(held_out, known).mean() > 0.75)
+
+
+def _is_sparse(factory: CoreTriplesFactory) -> bool:
+    """Say whether most triples join two entities that both have few edges."""
+    ends = factory.mapped_triples[:, ::2]
+    return bool(ends.flatten().bincount()[ends].amax(dim=1).median() < 50)
+
+
+def _neighbourhood_preset(base: str, examples: int, epochs: int | None) -> Config:
+    """Make a translational model's distances mean nearness in the graph, which is what classifies a sparse one.
+
+    Entities of length 1 let one threshold fit all heads, and a soft loss on few negatives pulls neighbours together.
+    Such vectors cannot say that an entity is popular, so they fail on a graph with hubs.
+    """
+    batch_size = _batch_size(examples, steps=100, largest=2048)
+    model: Config = {"embedding_dim": 100, "scoring_fct_norm": 2}
+    loop: Config = {"num_negatives": 64}
+    if base == "TransE":
+        model |= {"entity_initializer": "small_normal", "entity_constrainer": "normalize"}
+    elif base == "TransH":  # PyKEEN's has only a soft limit on the length
+        model |= {"entity_initializer": "xavier_uniform_norm", **_transh_constraints(length=2 / batch_size)}
+    else:
+        model |= {"embedding_dim": 50, "relation_dim": 50}
+        loop["relation_run"] = batch_size // 8
+    return {
+        "model": f"Fast{base}",
+        "model_kwargs": model,
+        "loss": "SampledSoftmax",
+        "loss_kwargs": {"scale": 5.0},
+        "optimizer_kwargs": {"lr": 0.3},
+        **_training(12 if epochs is None else min(epochs, 12), batch_size, **loop),
+    }
+
+
+def _transh_constraints(*, length: float) -> Config:
+    """Weigh the soft limit on an entity's length, and turn off the other. PyKEEN reads options only beside a name."""
+    return {
+        "regularizer": "NormLimit",
+        "regularizer_kwargs": {"weight": length, "apply_only_once": True},
+        "relation_regularizer": "Orthogonality",
+        "relation_regularizer_kwargs": {"weight": 0.0, "apply_only_once": True},
+    }
+
+
+def base_preset(
+    base: str,
+    factory: CoreTriplesFactory,
+    *,
+    epochs: int | None = None,
+    validation: Tensor | None = None,
+    classification: bool = False,
+) -> Config:
     """Give the ``pipeline`` section that trains a structural model. It is tuned for inverse triples.
 
     :param epochs: an upper bound on the epochs
+    :param validation: true triples, shape ``(n, 3)``, which show what kind of links are missing
+    :param classification: tune for telling true triples from false ones, and not for ranking
     """
     base = _choose(base[4:] if base.lower().startswith("fast") else base, BASES, "base")
     examples = 2 * factory.num_triples
+    if classification and base != "ComplEx" and _is_sparse(factory):
+        return _neighbourhood_preset(base, examples, epochs)
     density = factory.num_triples / factory.num_entities
     model: Config
     loop: Config = {"num_negatives": 1024 if base == "ComplEx" else 512}
     if base == "ComplEx":
         # The more triples an entity has, the more dimensions they fill and the less they need holding back.
+        penalty = min(0.15, 0.13 / density**0.33)
+        if _is_redundant(factory, validation):
+            penalty /= 5  # memorising an edge then gives away its twin
         model = {
             "embedding_dim": 100 if density < 5 else 200,
             "entity_initializer": "small_normal",
             "relation_initializer": "small_normal",
             "regularizer": "N3",
-            "regularizer_kwargs": {"weight": round(min(0.15, 0.13 / density**0.33), 3)},
+            "regularizer_kwargs": {"weight": round(penalty, 3)},
         }
         scale, rate = 1.0, 0.3 if density < 5 else 0.1
     elif base == "TransE":
@@ -72,10 +140,7 @@ def base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = 
         scale, rate = 1.0, 0.3
     elif base == "TransH":
         # Likewise, so both of TransH's soft constraints are off.
-        model = {"embedding_dim": 200, "entity_initializer": "small_normal"}
-        off = {"weight": 0.0, "apply_only_once": True}  # PyKEEN ignores a regularizer's options unless it is named
-        model |= {"regularizer": "NormLimit", "relation_regularizer": "Orthogonality"}
-        model |= {"regularizer_kwargs": off, "relation_regularizer_kwargs": dict(off)}
+        model = {"embedding_dim": 200, "entity_initializer": "small_normal", **_transh_constraints(length=0.0)}
         scale, rate = 1.0, 0.3
     else:
         model = {"embedding_dim": 100, "relation_dim": 100, "scoring_fct_norm": 2}
@@ -114,8 +179,18 @@ def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> 
     }
 
 
+def _base_for(base: str, factory: CoreTriplesFactory, epochs: int | None) -> Config:
+    """Give a base's preset for the validation triples that a training factory carries, and for their task."""
+    context = get_context(factory)
+    is_labelled = context.labelled_validation is not None
+    return base_preset(base, factory, epochs=epochs, validation=context.validation, classification=is_labelled)
+
+
 def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int | None) -> Config:
-    structure = base_preset(base, factory)
+    structure = _base_for(base, factory, epochs)
+    scale = structure["loss_kwargs"]["scale"]
+    # Adagrad's first step moves each number by the whole rate, which only long, unbounded vectors bear.
+    rate = 1e-2 if scale == 1 and structure["model"] != "FastComplEx" else 1e-3
     text_epochs, batch_size = min(epochs or 3, 3), _batch_size(2 * factory.num_triples, steps=50, largest=256)
     return {
         "model": model,
@@ -126,8 +201,8 @@ def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int 
             "hidden_dim": 96,
         },
         "loss": "MarginRanking",
-        "loss_kwargs": {"margin": 2.0 / structure["loss_kwargs"]["scale"]},
-        "optimizer_kwargs": {"lr": structure["optimizer_kwargs"]["lr"] / 30, "dense_lr": 3e-3},
+        "loss_kwargs": {"margin": 2.0 / scale},
+        "optimizer_kwargs": {"lr": rate, "dense_lr": 3e-3},
         # The text encoders have no parameters for single entities, and learn what they can from a sample.
         **_training(text_epochs, batch_size, num_negatives=8192, epoch_size=20_480),
         **_annealing(text_epochs),
@@ -206,7 +281,7 @@ def get_preset(
     elif model == "NLTransE":
         pipeline = _nltranse_preset(factory, epochs)
     else:
-        pipeline = base_preset(model, factory, epochs=epochs)
+        pipeline = _base_for(model, factory, epochs)
     pipeline["evaluator"] = "DetailedRank"
     pipeline["dataset_kwargs"] = {"create_inverse_triples": model != "TextFusion" and not paper}
     return {

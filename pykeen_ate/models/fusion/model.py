@@ -113,7 +113,7 @@ class TextFusion(StagedModel):
         self._set_up_stages(splits := Splits.make(triples_factory, context), resume_directory)
         self.entities, self.num_old = context.entities, self.num_entities
         factory = splits.factory(splits.training, inverse_triples=self.use_inverse_triples)
-        self._base_config = base_preset("ComplEx", factory, epochs=base_epochs)
+        self._base_config = base_preset("ComplEx", factory, epochs=base_epochs, validation=splits.validation)
         embedding_dim = embedding_dim or self._base_config["model_kwargs"]["embedding_dim"]
         self._base_config["model_kwargs"]["embedding_dim"] = embedding_dim
         self._towers_config = towers_preset(factory, epochs=description_epochs)
