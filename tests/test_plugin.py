@@ -115,14 +115,17 @@ def test_presets_are_json(model):
     assert json.loads(json.dumps(config)) == config
 
 
-@pytest.mark.parametrize("base", ["TransE", "ComplEx"])
-def test_the_papers_preset_runs(base):
+@pytest.mark.parametrize(
+    ("model", "base"), [("AATE", "TransE"), ("ATE", "TransH"), ("AATE", "TransR"), ("ATE", "ComplEx")]
+)
+def test_the_papers_preset_runs(model, base):
     dataset = toy_dataset(24)
-    config = get_preset("AATE", dataset.training, base=base, epochs=1, paper=True)
+    config = get_preset(model, dataset.training, base=base, epochs=1, paper=True)
     config["pipeline"]["model_kwargs"]["relation_filter"] = "embedding"  # the lexical half needs WordNet
     del config["pipeline"]["dataset_kwargs"]
     model = pipeline_from_config(config, dataset=dataset, random_seed=0, use_tqdm=False).model
     assert model.interaction.descriptions.encoder.lstm.hidden_size == 100
+    assert model.base.loss.margin == 1
     assert not list(model.interaction.descriptions.projection.parameters())
 
 

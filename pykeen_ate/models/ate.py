@@ -20,7 +20,7 @@ from pykeen_ate.models.ate_alpha import choose_alpha
 from pykeen_ate.models.ate_base import describe_base, embedding_weights, representations
 from pykeen_ate.models.ate_objective import ATEObjective
 from pykeen_ate.models.fast import FastModel
-from pykeen_ate.models.presets import base_preset
+from pykeen_ate.models.presets import base_preset, paper_base_preset
 from pykeen_ate.models.protocols import Attention, Reasons
 from pykeen_ate.models.scoring import make_triples
 from pykeen_ate.models.staged import Splits, StagedModel, build_stage, train_stage
@@ -66,6 +66,7 @@ class ATE(StagedModel, ERModel):
         base: str = "TransE",
         base_kwargs: Mapping[str, Any] | None = None,
         base_epochs: int | None = None,
+        pretraining: str = "tuned",
         embedding_dim: int | None = None,
         text: str | None = None,
         corpus: str | None = None,
@@ -93,6 +94,7 @@ class ATE(StagedModel, ERModel):
             trained model of one of these classes, which is copied
         :param base_kwargs: the base's own options, over those of its preset
         :param base_epochs: the most epochs of pretraining; by default as the preset says
+        :param pretraining: which preset that is: our ``"tuned"`` one, or the ``"paper"``'s
         :param embedding_dim: the base's width; by default as the preset says
         :param text: a folder with ``entities.tsv``, or that table, in place of the dataset's own text
         :param corpus: documents or a mention index, read along with the descriptions
@@ -115,6 +117,8 @@ class ATE(StagedModel, ERModel):
         """
         if negatives not in ("mentioned", "paper"):
             raise InputError(f"negatives must be 'mentioned' or 'paper', not {negatives!r}.")
+        if pretraining not in ("tuned", "paper"):
+            raise InputError(f"pretraining must be 'tuned' or 'paper', not {pretraining!r}.")
         if alpha is not None and not 0 <= alpha <= 1:
             raise InputError(f"alpha must lie between 0 and 1, but is {alpha}.")
         context = get_context(triples_factory, text=text, corpus=corpus)
@@ -125,13 +129,13 @@ class ATE(StagedModel, ERModel):
         base_kwargs = {**({"embedding_dim": embedding_dim} if embedding_dim else {}), **(base_kwargs or {})}
         if given is not None:
             base, base_kwargs = describe_base(given, triples_factory)
-        config = base_preset(
-            base,
-            splits.factory(splits.training),
-            epochs=base_epochs,
-            validation=splits.validation,
-            classification=context.labelled_validation is not None,
-        )
+        graph, is_labelled = splits.factory(splits.training), context.labelled_validation is not None
+        if pretraining == "paper":
+            config = paper_base_preset(base, graph, epochs=base_epochs)
+        else:
+            config = base_preset(
+                base, graph, epochs=base_epochs, validation=splits.validation, classification=is_labelled
+            )
         base = config["model"].removeprefix("Fast")
         if training_alpha is None:
             training_alpha = 0.7 if base == "ComplEx" else 0.5
@@ -198,6 +202,7 @@ class ATE(StagedModel, ERModel):
         self.settings = {
             "base": base,
             "base_kwargs": base_kwargs,
+            "pretraining": pretraining,
             "encoder": "Transformer" if isinstance(token_encoder, TransformerTokenEncoder) else "BiLSTM",
             "encoder_kwargs": token_encoder.settings,
             "max_mentions": max_mentions,

@@ -12,7 +12,7 @@ from pykeen_ate.datasets import get_context
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.sentence_encoder import DEFAULT_ENCODER
 
-__all__ = ["BASES", "MODELS", "base_preset", "get_preset", "towers_preset"]
+__all__ = ["BASES", "MODELS", "base_preset", "get_preset", "paper_base_preset", "towers_preset"]
 
 BASES = ("TransE", "TransH", "TransR", "ComplEx")
 MODELS = ("TextFusion", "AATE", "ATE", "NLTransE", *(f"Fast{base}" for base in BASES))
@@ -63,7 +63,7 @@ def _is_sparse(factory: CoreTriplesFactory) -> bool:
     return bool(ends.flatten().bincount()[ends].amax(dim=1).median() < 50)
 
 
-def _neighbourhood_preset(base: str, examples: int, epochs: int | None) -> Config:
+def _bounded_preset(base: str, examples: int, epochs: int | None) -> Config:
     """Make a translational model's distances mean nearness in the graph, which is what classifies a sparse one.
 
     Entities of length 1 let one threshold fit all heads, and a soft loss on few negatives pulls neighbours together.
@@ -116,7 +116,7 @@ def base_preset(
     base = _choose(base[4:] if base.lower().startswith("fast") else base, BASES, "base")
     examples = 2 * factory.num_triples
     if classification and base != "ComplEx" and _is_sparse(factory):
-        return _neighbourhood_preset(base, examples, epochs)
+        return _bounded_preset(base, examples, epochs)
     density = factory.num_triples / factory.num_entities
     model: Config
     loop: Config = {"num_negatives": 1024 if base == "ComplEx" else 512}
@@ -163,6 +163,20 @@ def base_preset(
             "relative_delta": 0.0,
         },
     }
+
+
+def paper_base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = None) -> Config:
+    """Give the pretraining of An et al., section 4.1. They state the width, the margin and the epochs, and no more."""
+    base = _choose(base, BASES, "base")
+    # A margin means nothing to a translational model unless its vectors are bounded.
+    tuned = base_preset(base, factory) if base == "ComplEx" else _bounded_preset(base, 2 * factory.num_triples, None)
+    config = {key: value for key, value in tuned.items() if not key.startswith("stopper")}
+    config["model_kwargs"] |= {
+        size: 200 for size in ("embedding_dim", "relation_dim") if size in config["model_kwargs"]
+    }
+    config["training_kwargs"]["num_epochs"] = 2000 if epochs is None else min(epochs, 2000)
+    config["training_loop_kwargs"]["num_negatives"] = 64
+    return config | {"loss": "MarginRanking", "loss_kwargs": {"margin": 1.0}}
 
 
 def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> Config:
@@ -231,13 +245,11 @@ def _nltranse_preset(factory: CoreTriplesFactory, epochs: int | None) -> Config:
 
 def _paper_preset(model: str, base: str, epochs: int | None) -> Config:
     """Give the settings of An et al., section 4.1. Of each range that they searched, this takes the middle."""
-    base = _choose(base, BASES, "base")
-    sizes = {"embedding_dim": 200} | ({"relation_dim": 200} if base == "TransR" else {})
     return {
         "model": model,
         "model_kwargs": {
-            "base": base,
-            "base_kwargs": sizes,
+            "base": _choose(base, BASES, "base"),
+            "pretraining": "paper",
             "base_epochs": epochs,
             "word_dim": 200,
             "hidden_dim": 200,
