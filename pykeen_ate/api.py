@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from pykeen.datasets import Dataset
+from pykeen.evaluation import Evaluator, RankBasedEvaluator, evaluator_resolver
 from pykeen.pipeline import PipelineResult, pipeline
 
 from pykeen_ate.datasets import TextDataset, load_dataset
+from pykeen_ate.evaluation import TripleClassificationEvaluator
 from pykeen_ate.models import get_preset
 
 __all__ = ["train"]
@@ -47,7 +49,11 @@ def train(
     for key, value in options.items():
         settings[key] = {**settings.get(key, {}), **value} if isinstance(value, Mapping) else value
     text = text.replace(**settings.pop("dataset_kwargs"))
-    if text.validation is None and "stopper" not in options:
+    evaluator = evaluator_resolver.lookup(settings["evaluator"])
+    if issubclass(evaluator, TripleClassificationEvaluator) and not isinstance(settings["evaluator"], Evaluator):
+        settings["evaluator_kwargs"] = {"dataset": text, **settings.get("evaluator_kwargs", {})}
+    can_stop = "stopper_kwargs" in options or issubclass(evaluator, RankBasedEvaluator)  # the presets stop on MRR
+    if (text.validation is None or not can_stop) and "stopper" not in options:
         settings.update(stopper=None, stopper_kwargs=None)
     if resume_directory is not None:
         settings.setdefault("training_loop_kwargs", {})["resume_directory"] = str(resume_directory)

@@ -46,6 +46,7 @@ class TextDataset(EagerDataset):
         relations: TextSource | None = None,
         corpus: CorpusSource | None = None,
         labelled: Mapping[str, LabelledTriples] | None = None,
+        rejected: torch.Tensor | None = None,
         create_inverse_triples: bool | None = None,
         notes: Sequence[str] = (),
         metadata: Mapping[str, Any] | None = None,
@@ -59,6 +60,7 @@ class TextDataset(EagerDataset):
         :param relations: the relations' text
         :param corpus: documents that mention the entities, or their index; by default what ``training`` carries
         :param labelled: true and false triples for classification, under ``"validation"`` and ``"testing"``
+        :param rejected: further false triples, shape ``(n, 3)``, which must never be suggested
         :param create_inverse_triples: by default as in ``training``
         :param notes: what :meth:`describe` should say was left out while reading
         :param metadata: as for any PyKEEN dataset
@@ -76,6 +78,8 @@ class TextDataset(EagerDataset):
         self.corpus = context.corpus
         #: The rows of ``"validation"`` and ``"testing"``, where the files label triples as true or false.
         self.labelled = dict(labelled or {})
+        #: The other triples that the files label false, shape ``(n, 3)``.
+        self.rejected = torch.empty(0, 3, dtype=torch.long) if rejected is None else rejected
         self.notes = tuple(notes)
 
         context = dataclasses.replace(
@@ -166,6 +170,7 @@ class TextDataset(EagerDataset):
             entities=text,
             corpus=corpus,
             labelled=getattr(dataset, "labelled", None),
+            rejected=getattr(dataset, "rejected", None),
             notes=getattr(dataset, "notes", ()),
             metadata={"name": type(dataset).__name__, **(dataset.metadata or {})},
         )
@@ -186,6 +191,7 @@ class TextDataset(EagerDataset):
             entities=entities,
             corpus=None if corpus is ... else corpus,
             labelled=self.labelled,
+            rejected=self.rejected,
             create_inverse_triples=create_inverse_triples,
             notes=self.notes,
             metadata=self.metadata,
@@ -202,7 +208,8 @@ class TextDataset(EagerDataset):
         if path.parent.name == "cache" and path.parent.parent.parent == PYKEEN_DATASETS.resolve():
             return
         super().to_directory_binary(path)
-        torch.save({"labelled": self.labelled, "notes": self.notes}, path / "text_dataset.pth")
+        extras = {"labelled": self.labelled, "rejected": self.rejected, "notes": self.notes}
+        torch.save(extras, path / "text_dataset.pth")
 
     @classmethod
     def from_directory_binary(cls, path: str | os.PathLike[str]) -> "TextDataset":
@@ -260,6 +267,7 @@ def _from_graph(
         relations=graph.relations,
         corpus=corpus,
         labelled=indexed.labelled,
+        rejected=indexed.rejected,
         create_inverse_triples=create_inverse_triples,
         notes=notes,
         metadata={"name": name} if name else None,

@@ -27,6 +27,8 @@ def ensure_file(url: str, path: Path, blob_hash: str) -> None:
     if path.is_file() and git_blob_hash(path.read_bytes()) == blob_hash:
         return
     way_out = f"Try again, or put the file at {path} yourself."
+    if path.is_file():
+        way_out += f" The one that is there now does not have the git hash {blob_hash}."
     content = bytearray()
     try:
         with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:

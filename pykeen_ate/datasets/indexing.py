@@ -12,7 +12,7 @@ from pykeen.triples import TriplesFactory
 
 from pykeen_ate.datasets.alignment import check_overlap
 from pykeen_ate.datasets.context import LabelledTriples
-from pykeen_ate.datasets.readers import Graph
+from pykeen_ate.datasets.readers import COLUMNS, Graph
 from pykeen_ate.datasets.splitting import hold_out, unique_rows
 from pykeen_ate.errors import InputError
 
@@ -20,6 +20,8 @@ __all__ = ["IndexedGraph", "index_graph"]
 
 #: The share of the triples that a missing validation or test split gets.
 HELD_OUT_SHARE = 0.1
+#: With fewer false rows than this share, the most accurate threshold is to call nearly everything true.
+MIN_FALSE_SHARE = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +30,8 @@ class IndexedGraph:
 
     factories: Mapping[str, TriplesFactory]
     labelled: Mapping[str, LabelledTriples]
+    #: The false triples that are not among ``labelled``, shape ``(n, 3)``.
+    rejected: torch.Tensor
 
 
 def index_graph(graph: Graph, *, seed: int, notes: list[str]) -> IndexedGraph:
@@ -42,6 +46,7 @@ def index_graph(graph: Graph, *, seed: int, notes: list[str]) -> IndexedGraph:
     if graph.relations and relation_to_id.keys().isdisjoint(graph.relations.positions):
         notes.append(f"the relations' text, with ids such as {graph.relations[0].id!r}, fits no relation of a triple")
 
+    _refuse_contradictions(graph.splits["training"])
     facts, labelled = {}, {}
     for split, frame in graph.splits.items():
         triples = _to_ids(frame, entity_to_id, relation_to_id)
@@ -62,11 +67,10 @@ def index_graph(graph: Graph, *, seed: int, notes: list[str]) -> IndexedGraph:
         parts = hold_out(facts["training"], [HELD_OUT_SHARE] * len(missing), inverses=inverses, seed=seed)
         facts |= dict(zip(["training", *missing], parts, strict=True))
         notes.append(f"held out the {' and '.join(missing)} triples at random, with seed {seed}")
-    if (rows := labelled.pop("training", None)) is not None:
-        labelled |= _share_negatives(rows, {split: facts[split] for split in missing}, seed, notes)
+    rejected = _sort_false_rows(labelled, {split: facts[split] for split in missing}, seed, notes)
 
     factories = {split: TriplesFactory(torch.tensor(facts[split]), entity_to_id, relation_to_id) for split in facts}
-    return IndexedGraph(factories, labelled)
+    return IndexedGraph(factories, labelled, rejected)
 
 
 def _number(labels: set[str]) -> dict[str, int]:
@@ -79,17 +83,38 @@ def _to_ids(frame: pd.DataFrame, entity_to_id: Mapping[str, int], relation_to_id
     return np.array(columns, dtype=np.int64).T.copy()
 
 
-def _share_negatives(
-    rows: LabelledTriples, held_out: Mapping[str, np.ndarray], seed: int, notes: list[str]
-) -> dict[str, LabelledTriples]:
-    """Give each split that we made its share of the training file's false triples."""
-    negatives = np.random.default_rng(seed).permutation(unique_rows(rows.triples[~rows.labels].numpy()))
-    count = max(1, round(HELD_OUT_SHARE * len(negatives)))
-    labelled = {}
-    if len(negatives) >= len(held_out):
-        for split, positives in held_out.items():
-            triples, negatives = np.concatenate([positives, negatives[:count]]), negatives[count:]
-            labelled[split] = LabelledTriples(torch.tensor(triples), torch.arange(len(triples)) < len(positives))
-    if len(negatives):
-        notes.append(f"left out {len(negatives):,} false training triple(s): training draws its own negatives")
-    return labelled
+def _refuse_contradictions(frame: pd.DataFrame) -> None:
+    rows = frame.drop_duplicates() if "label" in frame else frame[:0]
+    if len(both := rows[rows.duplicated(COLUMNS)]):
+        raise InputError(
+            f"{len(both):,} training triple(s) are labelled both true and false, such as "
+            f"{both[COLUMNS].iloc[0].tolist()}. Remove one of the two rows."
+        )
+
+
+def _sort_false_rows(
+    labelled: dict[str, LabelledTriples], held_out: Mapping[str, np.ndarray], seed: int, notes: list[str]
+) -> torch.Tensor:
+    """Leave in ``labelled`` the splits that classification can use, and give the other false triples.
+
+    :param held_out: the facts of the splits that we made. Each gets its share of the training file's false triples.
+    """
+    false = np.empty((0, 3), dtype=np.int64)
+    if (rows := labelled.pop("training", None)) is not None:
+        false = np.random.default_rng(seed).permutation(unique_rows(rows.triples[~rows.labels].numpy()))
+        count = round(HELD_OUT_SHARE * len(false))
+        for split, facts in held_out.items():
+            if count >= MIN_FALSE_SHARE * (count + len(facts)):
+                triples, false = np.concatenate([facts, false[:count]]), false[count:]
+                labelled[split] = LabelledTriples(torch.tensor(triples), torch.arange(len(triples)) < len(facts))
+    for split, rows in list(labelled.items()):
+        count = int((~rows.labels).sum())
+        # A test file is scored as it is, but nothing is fitted on it.
+        if not count or (split == "validation" and count < MIN_FALSE_SHARE * len(rows)):
+            false = np.concatenate([false, labelled.pop(split).triples[~rows.labels].numpy()])
+            notes.append(
+                f"only {count:,} of {len(rows):,} {split} rows are false, so classification samples false ones"
+            )
+    if len(false := unique_rows(false)):
+        notes.append(f"set aside {len(false):,} false triple(s): they are not trained on, and are never suggested")
+    return torch.tensor(false)

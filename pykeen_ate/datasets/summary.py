@@ -39,7 +39,7 @@ def describe_dataset(dataset: "TextDataset") -> str:
         notes.append(f"{len(nameless):,} id(s) have no name, so check them for typing errors: {_some(nameless, 5)}")
     spellings = collections.defaultdict(list)
     for relation in relations:
-        spellings[re.sub(r"[\s_-]+", "", relation).casefold()].append(relation)
+        spellings[re.sub(r"[\s_]|-(?!\d)", "", relation).casefold()].append(relation)
     if alike := [relation for group in spellings.values() if len(group) > 1 for relation in group]:
         notes.append(f"these relations differ only in case or spacing, and are kept apart: {_some(alike, 8)}")
     training = triples.pop("training")
@@ -49,4 +49,9 @@ def describe_dataset(dataset: "TextDataset") -> str:
     for split, rows in triples.items():
         if leaked := sum(tuple(row) in known for row in rows.tolist()):
             notes.append(f"{leaked:,} of the {split} triples are also training triples")
+    false = torch.cat([dataset.rejected, *(rows.triples[~rows.labels] for rows in dataset.labelled.values())])
+    facts = torch.cat([training, *triples.values()])
+    known = set(map(tuple, facts[torch.isin(facts[:, 0], false[:, 0])].tolist()))
+    if contradicted := sum(tuple(row) in known for row in false.tolist()):
+        notes.append(f"{contradicted:,} of the false rows are also facts, in the same split or another")
     return "\n".join([*lines, *(f"Note: {note}" for note in notes)])

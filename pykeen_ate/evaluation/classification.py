@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 import torch
-from pykeen.datasets import Dataset
+from pykeen.datasets import Dataset, get_dataset
 from pykeen.evaluation import Evaluator, MetricResults
 from pykeen.models import Model
 from torch import Tensor
@@ -141,14 +141,16 @@ class TripleClassificationEvaluator(Evaluator[TripleClassificationKey]):
 
     metric_result_cls = TripleClassificationResults
 
-    def __init__(self, dataset: Dataset | None = None, seed: int = 0, batch_size: int | None = None) -> None:
+    def __init__(
+        self, dataset: Dataset | type[Dataset] | str | None = None, seed: int = 0, batch_size: int | None = None
+    ) -> None:
         """Initialize the evaluator.
 
-        :param dataset: gives the validation split, and labelled rows if it has them
+        :param dataset: a dataset or its name. It gives the validation split, and labelled rows if it has them
         :param seed: decides the negatives, where they are sampled
         """
         super().__init__(filtered=True, batch_size=batch_size)
-        self.dataset, self.seed = dataset, seed
+        self.dataset, self.seed = None if dataset is None else get_dataset(dataset=dataset), seed
 
     def evaluate(  # type: ignore[override]
         self,

@@ -51,6 +51,8 @@ class RunGraph:
     #: The true triples, each of shape ``(n, 3)``, of ``"training"`` and of such other splits as are known.
     splits: Mapping[str, Tensor]
     labelled: Mapping[str, LabelledTriples]
+    #: The other triples that are known to be false, shape ``(n, 3)``.
+    rejected: Tensor
 
     @classmethod
     def from_result(cls, result: PipelineResult, dataset: Dataset | None) -> Self:
@@ -69,7 +71,8 @@ class RunGraph:
         if seen.labelled_validation is not None:
             labelled["validation"] = seen.labelled_validation
         splits = {name: splits[name].cpu() for name in SPLITS if len(splits.get(name, ()))}
-        return cls(context.entities, context.relations, splits, labelled)
+        rejected = getattr(dataset, "rejected", splits["training"][:0])
+        return cls(context.entities, context.relations, splits, labelled, rejected)
 
     def factory(self, *, inverse_triples: bool = False, with_validation: bool = False) -> TriplesFactory:
         """Give the training factory, with the text and no corpus."""
@@ -117,6 +120,8 @@ class RunGraph:
             pq.write_table(pa.table(columns), folder / f"{name}.parquet")
         for name, triples in self.splits.items():
             pd.DataFrame(triples.numpy(), columns=COLUMNS).to_parquet(folder / f"{name}.parquet")
+        if len(self.rejected):
+            pd.DataFrame(self.rejected.numpy(), columns=COLUMNS).to_parquet(folder / "rejected.parquet")
         for name, rows in self.labelled.items():
             table = pd.DataFrame(rows.triples.numpy(), columns=COLUMNS).assign(label=rows.labels.numpy())
             table.to_parquet(folder / f"labelled_{name}.parquet")
@@ -139,4 +144,6 @@ class RunGraph:
         labelled = {
             name: LabelledTriples(to_triples(x), torch.tensor(x["label"].tolist())) for name, x in tables.items()
         }
-        return cls(entities, relations, {name: to_triples(read(name).to_pandas()) for name in present}, labelled)
+        splits = {name: to_triples(read(name).to_pandas()) for name in present}
+        rejected = to_triples(read("rejected").to_pandas()) if "rejected.parquet" in files else splits["training"][:0]
+        return cls(entities, relations, splits, labelled, rejected)

@@ -120,7 +120,7 @@ class Predictor:
                 raise InputError("Give the triples as a list of (head, relation, tail).")
             triples = pd.DataFrame(rows, columns=COLUMNS)
         notes: list[str] = []
-        given = read_triples(triples, notes=notes)
+        given = read_triples(triples, notes=notes, as_facts=False)
         if self.graph.held_out(self.model)[1] is None:
             notes.append("The run has no validation triples, so its thresholds are probably too strict.")
         for note in notes:
@@ -186,6 +186,7 @@ class Predictor:
         table = self._candidates[max_queries]
         # A row that is labelled false is no more a suggestion than a fact is.
         judged = [*self.graph.splits.items(), *((name, rows.triples) for name, rows in self.graph.labelled.items())]
+        judged.append(("rejected", self.graph.rejected))
         known = Edges(torch.cat([triples for name, triples in judged if exclude_test or name != "testing"]))
         table = table if chosen is None else table[table["relation"] == chosen]
         table = table[~known.has_triples(to_triples(table)).numpy()]

@@ -51,7 +51,7 @@ def test_false_triples_of_a_single_table_are_never_facts(facts):
     assert facts(dataset) == {row[:3] for row in rows if row[3] == 1}
     for labelled in dataset.labelled.values():
         assert torch.equal(labelled.labels, labelled.triples[:, 0] < labelled.triples[:, 2])
-    assert "left out 17 false training triple(s)" in dataset.describe()
+    assert "set aside 17 false triple(s)" in dataset.describe()
 
 
 def test_from_frames_notes_a_leak():

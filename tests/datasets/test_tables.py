@@ -245,3 +245,11 @@ def test_the_headers_of_ontology_tools(write, top):
 def test_an_ontology_is_never_read_as_a_table(write, text, read):
     with pytest.raises(InputError, match="holds an ontology"):
         read(write("new.obo.txt", text))
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.parquet.gzip"])
+def test_parquet_text_that_is_stored_as_bytes(tmp_path, name):
+    pd.DataFrame({"head": ["é".encode()], "relation": [b"r"], "tail": [b"007"]}).to_parquet(tmp_path / name)
+    assert read_triples(tmp_path / name).to_numpy().tolist() == [["é", "r", "007"]]
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_triples(pd.DataFrame([(b"\xff", "r", "b")]))

@@ -5,6 +5,7 @@ import torch
 from pykeen.models import TransE
 from pykeen.pipeline import pipeline
 
+import pykeen_ate
 from pykeen_ate.datasets import TextDataset, split_unseen_entities
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import (
@@ -119,3 +120,15 @@ def test_unseen_entities_are_candidates_of_a_copy():
     assert model.num_entities == 24
     with pytest.raises(InputError, match="TextFusion and NLTransE"):
         evaluate_unseen(TransE(triples_factory=split.dataset.training, random_seed=0), split)
+
+
+def test_train_hands_the_evaluator_its_dataset():
+    dataset = make_dataset(labelled=True)
+    result = pykeen_ate.train(dataset, "FastComplEx", epochs=5, evaluator="TripleClassification", use_tqdm=False)
+    assert result.metric_results.rows["label"].tolist() == dataset.labelled["testing"].labels.tolist()
+
+
+def test_the_evaluator_takes_a_datasets_name():
+    options = {"evaluator": "TripleClassification", "evaluator_kwargs": {"dataset": "Nations"}}
+    result = pipeline(dataset="Nations", model="DistMult", epochs=1, random_seed=0, use_tqdm=False, **options)
+    assert result.metric_results.rows["label"].sum() == 201

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
+import pykeen_ate
 from pykeen_ate import Predictor, load, save
 from pykeen_ate.arrays import pack
 from pykeen_ate.inference.answers import KEPT_ANSWERS, best_answers
@@ -114,3 +115,20 @@ def test_the_finder_proposes_the_gap_in_a_pattern():
     finder = CandidateFinder(Edges(torch.tensor(triples + [[p, 2, 20 + p] for p in people[:-1]])), 30, 3)
     assert finder.decode(finder.along_paths(10).keys).tolist() == [[9, 2, 29]]
     assert finder.queries(2).keys.tolist() == pack(np.array([9, 29]), np.array([4, 5])).tolist()
+
+
+def test_a_rejected_suggestion_does_not_come_back(dataset, tmp_path):
+    columns = ["head", "relation", "tail"]
+    training, validation, testing = (
+        pd.DataFrame(factory.triples, columns=columns)
+        for factory in (dataset.training, dataset.validation, dataset.testing)
+    )
+
+    def suggest(training, name):
+        graph = pykeen_ate.TextDataset.from_frames(training, validation, testing)
+        result = pykeen_ate.train(graph, "FastComplEx", epochs=1, device="cpu")
+        return load(save(result, tmp_path / name)).suggest(k=10)[columns]
+
+    first = suggest(training, "first")
+    second = suggest(pd.concat([training.assign(label=1), first[:5].assign(label=-1)]), "second")
+    assert second[:5].to_numpy().tolist() == first[5:].to_numpy().tolist()

@@ -25,12 +25,14 @@ def _open_zip(path: Path, mode: str) -> Any:
 
 
 _OPENERS = DECOMPRESSORS | {".zip": _open_zip}
+#: Endings that only name the compression inside a Parquet file.
+_PARQUET_CODECS = {".gzip", ".snappy", ".zstd"}
 
 
 def split_name(path: Path) -> tuple[str, str]:
     """Give the lowercased stem and format: ``("train", ".tsv")`` for ``Train.TSV.gz``."""
     name = Path(path.name.lower())
-    if name.suffix in _OPENERS:
+    if name.suffix in _OPENERS or (Path(name.stem).suffix == ".parquet" and name.suffix in _PARQUET_CODECS):
         name = Path(name.stem)
     return name.stem, name.suffix
 

@@ -194,12 +194,17 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
         frame = frame.reset_index()
     header = [str(column) for column in frame.columns] if any(isinstance(c, str) for c in frame.columns) else None
     cells = (map(_to_cell, row) for row in frame.itertuples(index=False, name=None))
-    return Table(name, _tidy(enumerate(cells, start=1)), header, unit="row")
+    try:
+        return Table(name, _tidy(enumerate(cells, start=1)), header, unit="row")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} has a cell that is not UTF-8 text: {error.object!r:.60}.") from error
 
 
 def _to_cell(value: Any) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, bytes):  # some tools write Parquet's text without marking it as such
+        return value.decode()
     if isinstance(value, list | tuple | np.ndarray):
         return "|".join(map(_to_cell, value))
     if pd.isna(value):

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -21,22 +21,25 @@ def _with_endings(words: str) -> str:
 #: The headers that each field may have, without regard to case, spaces and punctuation.
 _NAMES = {
     "head": _with_endings("head subject source from subj src start node1 entity1 child") + " h s",
-    "relation": _with_endings("relation predicate relationship property rel pred edge link")
+    "relation": _with_endings("relation predicate relationship property rel pred edge link interaction")
     + " relationtype relationshiptype edgetype linktype type kind r p",
     "tail": _with_endings("tail object target to obj dst end node2 entity2 parent") + " t o",
-    "label": "label truth istrue",
+    "label": "label labels truth istrue groundtruth truthvalue",
 }
-_LABELS = {"true": "1", "yes": "1", 1: "1", "false": "-1", "no": "-1", 0: "-1", -1: "-1"}
+_LABELS = dict.fromkeys(("true", "t", "yes", "y", 1), "1") | dict.fromkeys(("false", "f", "no", "n", 0, -1), "-1")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
 _ADD_HEADER = "Start the table with a header that names the columns head, relation and tail."
 
 
-def read_triples(source: TableSource, *, notes: list[str] | None = None, whole_graph: bool = False) -> pd.DataFrame:
+def read_triples(
+    source: TableSource, *, notes: list[str] | None = None, whole_graph: bool = False, as_facts: bool = True
+) -> pd.DataFrame:
     """Read every row of a table of triples, in order and with its duplicates.
 
     :param source: a TSV, CSV, JSONL or Parquet file, compressed or not, or a DataFrame
     :param notes: a list that receives a line for each thing that was not read, such as an unknown column
     :param whole_graph: refuse a first row that has nothing in common with the others, as it is probably a header
+    :param as_facts: refuse a column of another name that may be saying which rows are false
     :returns: string columns ``head``, ``relation``, ``tail`` and, if the table has it, ``label`` (``1`` or ``-1``)
     """
     notes = [] if notes is None else notes
@@ -52,6 +55,8 @@ def read_triples(source: TableSource, *, notes: list[str] | None = None, whole_g
     else:
         columns = _columns_by_name(table, header, rows)
         rows = rows_below(table, header, columns, rows, notes)
+        if as_facts and "label" not in columns:
+            _refuse_unnamed_labels(table, header, columns, rows)
     return pd.DataFrame({field: _column(table, rows, field, columns[field]) for field in columns}, dtype=str)
 
 
@@ -77,19 +82,38 @@ def _split_header(table: Table, notes: list[str]) -> tuple[list[str] | None, lis
 
 def _columns_by_name(table: Table, header: Sequence[str], rows: Sequence[Row]) -> dict[str, int]:
     columns = find_columns(header, _NAMES)
-    if "relation" not in columns and "label" in columns:  # an edge list: source, label, target
-        columns["relation"] = columns.pop("label")
+    rows = [row for row in rows if row.cells != header]
+    if "relation" not in columns and "label" in columns and "" in _labels_in(rows, columns["label"]):
+        columns["relation"] = columns.pop("label")  # an edge list: source, label, target
     missing = [field for field in COLUMNS if field not in columns]
     spare = [position for position, cell in enumerate(header) if cell and position not in columns.values()]
-    # A spare column stands in for a missing one, but numbers are weights, not relations.
+    # A spare column stands in for a missing one, but numbers and truth values are not relations.
     if missing == ["relation"]:
-        spare = [n for n in spare if not all(_NUMBER.fullmatch(row.cell(n)) for row in rows)]
+        spare = [n for n in spare if not all(_NUMBER.fullmatch(row.cell(n)) or _to_label(row.cell(n)) for row in rows)]
     if missing and len(missing) != len(spare):
         raise InputError(
             f"{table.name} has no column for the {' or '.join(missing)} among {list(header)[:10]}. {_ADD_HEADER}"
         )
     columns |= dict(zip(missing, spare, strict=False))
     return {field: columns[field] for field in _NAMES if field in columns}
+
+
+def _labels_in(rows: Sequence[Row], position: int) -> set[str]:
+    """Give the labels that a column's filled cells would be, with ``""`` for a cell that is none."""
+    return {_to_label(cell) for cell in {row.cell(position) for row in rows} if cell}
+
+
+def _refuse_unnamed_labels(table: Table, header: Sequence[str], used: Mapping[str, int], rows: Sequence[Row]) -> None:
+    for position in sorted(set(range(len(header))) - set(used.values())):
+        if "" in _labels_in(rows, position):
+            continue
+        false = [row for row in rows if _to_label(row.cell(position)) == "-1"]
+        if 0 < len(false) < len(rows):
+            raise table.error(
+                false[0],
+                f"the column {header[position]!r} holds only truth values, and here {false[0].cell(position)!r}. If it "
+                "says which triples are true, name it label. Otherwise remove it.",
+            )
 
 
 def _columns_by_position(table: Table, rows: Sequence[Row], whole_graph: bool) -> dict[str, int]:

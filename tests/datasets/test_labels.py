@@ -1,0 +1,63 @@
+"""False triples never become facts, are never lost, and fit thresholds only where there are enough."""
+
+import pandas as pd
+import pytest
+
+from pykeen_ate.datasets import TextDataset
+from pykeen_ate.datasets.readers import read_triples
+from pykeen_ate.errors import InputError
+
+
+def rows(true, false, step=1):
+    triples = [(f"e{n}", "r", f"e{n + step}", 1) for n in range(true)]
+    triples += [(f"e{n + step}", "r", f"e{n}", -1) for n in range(false)]
+    return pd.DataFrame(triples, columns=["head", "relation", "tail", "label"])
+
+
+@pytest.mark.parametrize(("true", "false"), [("1", "-1"), ("TRUE", "FALSE"), ("1", "0"), ("", "no")])
+@pytest.mark.parametrize("name", ["y", "gold", "negated"])
+def test_truth_values_under_another_name_are_refused(write, name, true, false):
+    path = write("a.csv", f"head,relation,tail,{name}\na,r,b,{true}\na,r,c,{false}\n")
+    with pytest.raises(InputError, match=f"line 3: the column '{name}'.*name it label"):
+        TextDataset.from_path(path)
+    assert len(read_triples(path, as_facts=False)) == 2
+
+
+@pytest.mark.parametrize("values", [("1", "1"), ("false", "false"), ("0", "0.5"), ("no", "maybe")])
+def test_other_columns_are_only_noted(write, values):
+    path = write("a.csv", "head,relation,tail,extra\na,r,b,{}\na,r,c,{}\n".format(*values))
+    assert list(read_triples(path)) == ["head", "relation", "tail"]
+
+
+@pytest.mark.parametrize("name", ["interaction", "link_kind"])
+def test_labels_are_not_taken_for_relations(write, name):
+    frame = read_triples(write("a.csv", f"source,{name},target,label\na,r,b,1\na,r,c,-1\n"))
+    assert frame.to_numpy().tolist() == [["a", "r", "b", "1"], ["a", "r", "c", "-1"]]
+
+
+@pytest.mark.parametrize("name", ["label", "y"])
+def test_labels_do_not_stand_in_for_missing_relations(write, name):
+    with pytest.raises(InputError, match="no column for the relation"):
+        read_triples(write("a.csv", f"source,target,{name}\na,b,true\na,c,false\n"))
+
+
+@pytest.mark.parametrize(("false", "labelled"), [(0, set()), (5, set()), (200, {"validation", "testing"})])
+def test_one_table_keeps_every_false_triple(false, labelled):
+    dataset = TextDataset.from_path(rows(200, false)).replace(create_inverse_triples=True)
+    assert dataset.labelled.keys() == labelled
+    assert len(dataset.rejected) + sum((~split.labels).sum() for split in dataset.labelled.values()) == false
+
+
+@pytest.mark.parametrize(("false", "labelled"), [(0, set()), (1, {"testing"}), (10, {"validation", "testing"})])
+def test_thresholds_need_enough_false_rows(false, labelled):
+    dataset = TextDataset.from_frames(rows(50, 0), rows(20, false, step=2), rows(20, false, step=3))
+    assert dataset.labelled.keys() == labelled
+    assert len(dataset.rejected) == (false == 1)
+
+
+def test_contradictions():
+    facts = rows(50, 0)
+    with pytest.raises(InputError, match=r"2 training triple\(s\) are labelled both.*'e0', 'r', 'e1'"):
+        TextDataset.from_path(pd.concat([facts, facts[:2].assign(label=-1)]))
+    dataset = TextDataset.from_frames(facts, testing=pd.concat([rows(5, 0, step=2), facts[:3].assign(label=-1)]))
+    assert "3 of the false rows are also facts" in dataset.describe()
