@@ -202,9 +202,6 @@ def _base_for(base: str, factory: CoreTriplesFactory, epochs: int | None) -> Con
 
 def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int | None) -> Config:
     structure = _base_for(base, factory, epochs)
-    scale = structure["loss_kwargs"]["scale"]
-    # Adagrad's first step moves each number by the whole rate, which only long, unbounded vectors bear.
-    rate = 1e-2 if scale == 1 and structure["model"] != "FastComplEx" else 1e-3
     text_epochs, batch_size = min(epochs or 3, 3), _batch_size(2 * factory.num_triples, steps=50, largest=256)
     return {
         "model": model,
@@ -215,8 +212,9 @@ def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int 
             "hidden_dim": 96,
         },
         "loss": "MarginRanking",
-        "loss_kwargs": {"margin": 2.0 / scale},
-        "optimizer_kwargs": {"lr": rate, "dense_lr": 3e-3},
+        "loss_kwargs": {"margin": 2.0 / structure["loss_kwargs"]["scale"]},
+        # Adagrad's first step moves each number by the whole rate, and a larger one undoes some of the pretraining.
+        "optimizer_kwargs": {"lr": 1e-3, "dense_lr": 3e-3},
         # The text encoders have no parameters for single entities, and learn what they can from a sample.
         **_training(text_epochs, batch_size, num_negatives=8192, epoch_size=20_480),
         **_annealing(text_epochs),
