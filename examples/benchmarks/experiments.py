@@ -89,7 +89,7 @@ def train(run: Run, dataset: TextDataset, stages: Path | None, **options: Any) -
         options |= SHORT_TEXT_STAGE
     if dataset.labelled:
         options["use_testing_data"] = False  # `links` classifies the test rows
-        if not run.model.startswith("Fast"):  # a base stops early on ranks, as it does within ATE
+        if not run.model.startswith("Fast"):  # a base may stop early on ranks, as it does within ATE
             options["evaluator"] = TripleClassificationEvaluator(dataset)
     return pykeen_ate.train(
         dataset, run.model, base=run.base, epochs=run.epochs, seed=run.seed, resume_directory=stages, **options

@@ -14,6 +14,8 @@ BASES = ("TransE", "TransH", "TransR", "ComplEx")
 SEEDS = (0, 1, 2)
 #: The bound on each stage's epochs for FB15k and FB13, the largest graphs.
 FREEBASE_EPOCHS = 4
+#: The datasets and bases on which AATE also runs with its preset's longer text stage.
+FULL_TEXT_STAGE = (("wn18", "ComplEx"), ("wn11", "TransE"))
 PUBLISHED = json.loads(Path(__file__).with_name("published.json").read_text(encoding="utf-8"))
 #: TextFusion's three main settings: a title, the dataset and its text.
 SETTINGS = (("WN18RR, name and gloss", "wn18rr", "gloss"), ("WN18RR, with aliases", "wn18rr", None))
@@ -179,24 +181,29 @@ def _paper_runs(dataset: str, bases: Sequence[str]) -> Iterator[tuple[str, Run]]
         yield base, Run(dataset, f"Fast{base}", epochs=epochs)
         for model in ("ATE", "AATE"):
             yield f"{model}, {base}", Run(dataset, model, base, epochs=epochs, short=True)
+        if (dataset, base) in FULL_TEXT_STAGE:
+            yield f"AATE, {base}, whole preset", Run(dataset, "AATE", base)
     yield "TextFusion", Run(dataset, "TextFusion", epochs=epochs)
 
 
-def _mentioned(results: Results, run: Run) -> str:
-    key = "mentioned" if run.model == "TextFusion" else "mentioned_after_filter"
-    return "" if run.model.startswith("Fast") else results.show(run, key, form=".1%")
+def _use_of_text(results: Results, run: Run) -> tuple[str, str]:
+    """Format α and the mention coverage, where the model has them."""
+    if run.base is not None:
+        return results.show(run, "alpha", form=".2f"), results.show(run, "mentioned_after_filter", form=".1%")
+    return "", results.show(run, "mentioned", form=".1%") if run.model == "TextFusion" else ""
 
 
 def an_table2(results: Results) -> Rows:
     """An et al.'s Table 2."""
-    yield "dataset", "model", "published mean rank / Hits@10", "mean rank", "Hits@10", "mentioned"
+    yield "dataset", "model", "published mean rank / Hits@10", "mean rank", "Hits@10", "MRR", "α", "mentioned"
     for dataset, bases in (("wn18", BASES), ("fb15k", BASES[::3])):
         for title, run in _paper_runs(dataset, bases):
             ours = (
                 results.show(run, "test", "mean_rank", form=".0f"),
                 results.show(run, "test", "hits@10", form=".1f", times=100),
+                results.show(run, "test", "mrr"),
             )
-            yield dataset, title, PUBLISHED[dataset].get(title, ""), *ours, _mentioned(results, run)
+            yield dataset, title, PUBLISHED[dataset].get(title, ""), *ours, *_use_of_text(results, run)
 
 
 def an_table3(results: Results) -> Rows:
@@ -214,12 +221,12 @@ def an_table3(results: Results) -> Rows:
 
 def an_table5(results: Results) -> Rows:
     """An et al.'s Table 5."""
-    yield "dataset", "model", "published accuracy", "accuracy", "mentioned"
+    yield "dataset", "model", "published accuracy", "accuracy", "α", "mentioned"
     for dataset, bases in (("wn11", BASES), ("fb13", BASES[::3])):
         names = [("TextFusion, names only", Run(dataset, "TextFusion", text="names"))] if dataset == "wn11" else []
         for title, run in (*_paper_runs(dataset, bases), *names):
             accuracy = results.show(run, "classification", "accuracy", form=".1f", times=100)
-            yield dataset, title, PUBLISHED[dataset].get(title, ""), accuracy, _mentioned(results, run)
+            yield dataset, title, PUBLISHED[dataset].get(title, ""), accuracy, *_use_of_text(results, run)
 
 
 def an_claims(results: Results) -> Rows:
