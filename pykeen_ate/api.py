@@ -34,6 +34,7 @@ def train(
     :param model: ``TextFusion``, ``AATE``, ``ATE``, ``NLTransE``, or one of the ``Fast`` models
     :param base: for ATE and AATE: ``TransE`` (the default), ``TransH``, ``TransR`` or ``ComplEx``
     :param epochs: an upper bound on the epochs of each stage
+    :param seed: decides the training, and any split that a path's files do not give
     :param paper: for ATE and AATE, use the paper's full settings
     :param resume_directory: where each stage keeps its state. The same call then goes on where it was interrupted,
         and calls that have a stage in common share it.
@@ -41,7 +42,7 @@ def train(
         name another component for it.
     :returns: the pipeline's result, with the dataset as its ``dataset``
     """
-    text = TextDataset.from_dataset(dataset) if isinstance(dataset, Dataset) else load_dataset(dataset)
+    text = TextDataset.from_dataset(dataset) if isinstance(dataset, Dataset) else load_dataset(dataset, seed=seed)
     config = get_preset(model, text.training, base=base, epochs=epochs, paper=paper)
     settings = config["pipeline"]
     for key in options:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = ["main"]
 
+_MAX_RELATIONS = 30
 _PATH, _COUNT = click.Path(path_type=Path), click.IntRange(min=1)
 _run = click.argument("run", type=_PATH)
 _device = click.option("--device", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
@@ -178,6 +179,9 @@ def _print_results(predictor: "Predictor") -> None:
     tables = {"Link prediction on the test split (filtered)": assessment.link_prediction}
     if "testing" in predictor.graph.labelled:
         tables["Triple classification on the labelled test rows"] = assessment.classification
+        relations = assessment.accuracy_by_relation
+        which = "each relation" if len(relations) <= _MAX_RELATIONS else "the most frequent relations (report has all)"
+        tables[f"Accuracy for {which}"] = relations.head(_MAX_RELATIONS)
     tables["Some test triples, and the model's best new tail"] = assessment.examples()
     for title, table in tables.items():
         click.echo(f"\n{title}:\n{format_table(table)}")
@@ -234,8 +238,8 @@ def classify(run: Path, triples: Path, true_share: float | None, device: str | N
     _print_table(table)
     share = true_share or predictor.calibration.true_share
     click.echo(f"The probabilities assume that {100 * share:.3g}% of the triples are true.", err=True)
-    if "label" in table:
-        click.echo(f"Accuracy: {(table['label'] == table['prediction']).mean():.3f}", err=True)
+    if "label" in table and len(right := (table["label"] == table["prediction"]).dropna()):
+        click.echo(f"Accuracy: {right.mean():.3f}, on {len(right):,} labelled row(s)", err=True)
 
 
 @main.command()

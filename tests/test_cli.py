@@ -57,7 +57,7 @@ def test_help_imports_nothing_heavy():
 def test_train_prints_what_it_read_and_its_results(training):
     run, result = training
     assert result.exit_code == 0, result.output
-    for expected in ("44 entities", "37.5% in names", "with text", "without text", "accuracy", "predicted"):
+    for expected in ("44 entities", "37.5% in names", "with text", "without text", "for each relation", "predicted"):
         assert expected in result.stdout
     assert "pykeen." not in result.stderr
     assert list(run.parent.iterdir()) == [run]
@@ -89,6 +89,14 @@ def test_classify_gives_a_row_for_each_row(run, data):
     verdicts = table("classify", run, data / "test.tsv")
     assert verdicts["head"].tolist() == [f"t{n}" for n in range(32, 40) for _ in range(2)]
     assert set(verdicts["prediction"]) == {"1", "-1"}
+
+
+def test_classify_takes_a_partly_labelled_file_and_names_a_bad_line(run, tmp_path):
+    (path := tmp_path / "check.csv").write_text("head,relation,tail,label\nt32,colour,red,yes\n\nt33,colour,red,\n")
+    assert table("classify", run, path)["label"].tolist() == ["1", ""]
+    assert "on 1 labelled row" in call("classify", run, path).stderr
+    path.write_text(path.read_text().replace("t33", "t99"))
+    assert "check.csv, line 4: There is no entity 't99'" in call("classify", run, path).stderr
 
 
 def test_suggest_explain_and_report(run, tmp_path):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 import numpy as np
 import torch
 from pykeen.triples import CoreTriplesFactory
+from torch.utils.weak import WeakIdKeyDictionary
 
 from pykeen_ate.datasets.alignment import check_overlap, restore_labels
 from pykeen_ate.datasets.readers import TextSource, read_text
@@ -17,7 +18,15 @@ from pykeen_ate.text.table import TextTable
 if TYPE_CHECKING:
     from pykeen_ate.mentions import MentionIndex
 
-__all__ = ["CONTEXT_KEY", "CorpusSource", "LabelledTriples", "TextContext", "digest_triples", "get_context"]
+__all__ = [
+    "CONTEXT_KEY",
+    "LABELLED_SPLITS",
+    "CorpusSource",
+    "LabelledTriples",
+    "TextContext",
+    "digest_triples",
+    "get_context",
+]
 
 #: Where a training factory's metadata holds the :class:`TextContext`.
 CONTEXT_KEY = "text_context"
@@ -39,6 +48,11 @@ class LabelledTriples:
 
     def __repr__(self) -> str:
         return f"LabelledTriples({len(self)} rows, {int(self.labels.sum())} true)"
+
+
+#: From a split's tensor of true triples to its name and its dataset's ``labelled``. PyKEEN hands an evaluator nothing
+#: but that tensor, and has let go of the dataset by then. An entry lives as long as its tensor.
+LABELLED_SPLITS = WeakIdKeyDictionary()
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

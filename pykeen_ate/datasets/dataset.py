@@ -13,7 +13,14 @@ from pykeen.constants import PYKEEN_DATASETS
 from pykeen.datasets.base import Dataset, EagerDataset
 from pykeen.triples import CoreTriplesFactory, TriplesFactory
 
-from pykeen_ate.datasets.context import CONTEXT_KEY, CorpusSource, LabelledTriples, TextContext, get_context
+from pykeen_ate.datasets.context import (
+    CONTEXT_KEY,
+    LABELLED_SPLITS,
+    CorpusSource,
+    LabelledTriples,
+    TextContext,
+    get_context,
+)
 from pykeen_ate.datasets.indexing import index_graph
 from pykeen_ate.datasets.readers import Graph, TableSource, TextSource, read_graph, read_text, read_triples
 from pykeen_ate.datasets.readers.text import read_relation_table, read_text_table
@@ -96,6 +103,8 @@ class TextDataset(EagerDataset):
             validation=None if validation is None else self._relabel(validation),
             metadata=metadata,
         )
+        for split, factory in self.factory_dict.items() if self.labelled else ():
+            LABELLED_SPLITS[factory.mapped_triples] = split, self.labelled
 
     def _relabel(
         self, factory: CoreTriplesFactory, context: TextContext | None = None, create_inverse_triples: bool = False

@@ -32,7 +32,7 @@ def ensure_file(url: str, path: Path, blob_hash: str) -> None:
     content = bytearray()
     try:
         with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
-            size = int(response.headers.get("Content-Length", 0))
+            size = response.length or 0
             with tqdm(desc=f"Downloading {path.name}", total=size, unit="B", unit_scale=True, leave=False) as progress:
                 while len(content) <= MAX_BYTES and (chunk := response.read(2**16)):
                     content += chunk

@@ -22,6 +22,7 @@ __all__ = ["IndexedGraph", "index_graph"]
 HELD_OUT_SHARE = 0.1
 #: With fewer false rows than this share, the most accurate threshold is to call nearly everything true.
 MIN_FALSE_SHARE = 0.25
+FEW_VALIDATION_TRIPLES = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +69,11 @@ def index_graph(graph: Graph, *, seed: int, notes: list[str]) -> IndexedGraph:
         facts |= dict(zip(["training", *missing], parts, strict=True))
         notes.append(f"held out the {' and '.join(missing)} triples at random, with seed {seed}")
     rejected = _sort_false_rows(labelled, {split: facts[split] for split in missing}, seed, notes)
+    if len(facts["validation"]) < FEW_VALIDATION_TRIPLES <= HELD_OUT_SHARE * len(facts["training"]):
+        notes.append(
+            f"thresholds and settings are fitted on only {len(facts['validation'])} validation triple(s), and will be "
+            "poor. Give more, or none, so that a tenth of the triples is held out"
+        )
 
     factories = {split: TriplesFactory(torch.tensor(facts[split]), entity_to_id, relation_to_id) for split in facts}
     return IndexedGraph(factories, labelled, rejected)

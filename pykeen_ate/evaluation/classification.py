@@ -1,6 +1,7 @@
 """Triple classification: is this triple true? (Socher et al. 2013; section 4.3 of An et al. 2018)."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,7 +13,8 @@ from pykeen.models import Model
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from pykeen_ate.datasets import LabelledTriples
+from pykeen_ate.datasets import LabelledTriples, load_dataset
+from pykeen_ate.datasets.context import LABELLED_SPLITS
 from pykeen_ate.datasets.splitting import sample_rows
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation.negatives import sample_negatives
@@ -55,6 +57,8 @@ def classification_scores(
                 inverse = model.score_hrt_inverse(model.relation_inverter.map(batch.to(model.device), index=1))
                 values = (values + (inverse.sigmoid() if model.predict_with_sigmoid else inverse)) / 2
         scores.append(values.flatten().float().cpu())
+    if any(values.isnan().any() for values in scores):
+        raise InputError("The model's scores are NaN, so its training diverged. Lower the learning rate.")
     return torch.cat(scores)
 
 
@@ -73,6 +77,20 @@ def classification_examples(dataset: Dataset, split: str, seed: int = 0) -> Labe
     # Filtering the validation negatives by test triples would let those reach the thresholds.
     known = [factory.mapped_triples for name, factory in factories.items() if name != "testing"]
     return sample_negatives(factories[split].mapped_triples, torch.cat(known), seed=seed)
+
+
+def _check_dataset(dataset: Dataset, model: Model, known: Sequence[Tensor]) -> None:
+    """Refuse other ids or another split, whose validation triples may be the model's test triples."""
+    splits = [Edges(factory.mapped_triples) for factory in dataset.factory_dict.values()] if known else []
+    # Entities may have been added to the model.
+    fits = (
+        model.num_real_relations == dataset.training.real_num_relations and model.num_entities >= dataset.num_entities
+    )
+    if not fits or (known and not any(split.has_triples(part).all() for part in known for split in splits)):
+        raise InputError(
+            "The evaluator's dataset has other ids or splits than the one that the model was trained on. Give it the "
+            "pipeline's own, or none."
+        )
 
 
 class TripleClassificationKey(NamedTuple):
@@ -133,23 +151,28 @@ class TripleClassificationEvaluator(Evaluator[TripleClassificationKey]):
 
     ::
 
-        pipeline(dataset=dataset, ..., evaluator="TripleClassification", evaluator_kwargs=dict(dataset=dataset))
+        pipeline(dataset=dataset, ..., evaluator="TripleClassification")
 
-    The pipeline shows an evaluator true triples only, so it needs ``dataset`` to find labelled rows. Otherwise it
-    samples negatives, and takes the last of the pipeline's filter triples as the validation split.
+    A split of a :class:`~pykeen_ate.TextDataset` brings its labelled rows along. Where there are none it samples
+    negatives, and takes the validation split from ``dataset``, or else from the last of the pipeline's filter triples.
     """
 
     metric_result_cls = TripleClassificationResults
 
     def __init__(
-        self, dataset: Dataset | type[Dataset] | str | None = None, seed: int = 0, batch_size: int | None = None
+        self,
+        dataset: Dataset | type[Dataset] | str | os.PathLike[str] | None = None,
+        seed: int = 0,
+        batch_size: int | None = None,
     ) -> None:
         """Initialize the evaluator.
 
-        :param dataset: a dataset or its name. It gives the validation split, and labelled rows if it has them
+        :param dataset: the model's dataset, or its name or path. It gives the validation split.
         :param seed: decides the negatives, where they are sampled
         """
         super().__init__(filtered=True, batch_size=batch_size)
+        if isinstance(dataset, str | os.PathLike):
+            dataset = load_dataset(dataset)
         self.dataset, self.seed = None if dataset is None else get_dataset(dataset=dataset), seed
 
     def evaluate(  # type: ignore[override]
@@ -171,8 +194,13 @@ class TripleClassificationEvaluator(Evaluator[TripleClassificationKey]):
         given = additional_filter_triples
         known = [part.cpu() for part in ([given] if isinstance(given, Tensor) else given or [])]
         if self.dataset is None:
-            validation, examples = self._sample(model, mapped_triples.cpu(), known)
+            split, labelled = LABELLED_SPLITS.get(mapped_triples, (None, {}))
+            validation = labelled.get("validation") or self._sample_validation(model, mapped_triples.cpu(), known)
+            examples = labelled.get(split) or sample_negatives(
+                mapped_triples, torch.cat([mapped_triples.cpu(), *known]), self.seed
+            )
         else:
+            _check_dataset(self.dataset, model, known)
             validation = classification_examples(self.dataset, "validation", self.seed)
             examples = self._select(self.dataset, mapped_triples.cpu(), known)
         options: dict[str, Any] = {"batch_size": batch_size or self.batch_size, "use_tqdm": use_tqdm}
@@ -188,19 +216,18 @@ class TripleClassificationEvaluator(Evaluator[TripleClassificationKey]):
         known = [*known, *(factory.mapped_triples for factory in dataset.factory_dict.values())]
         return sample_negatives(triples, torch.cat(known), self.seed)
 
-    def _sample(self, model: Model, triples: Tensor, known: list[Tensor]) -> tuple[LabelledTriples, LabelledTriples]:
+    def _sample_validation(self, model: Model, triples: Tensor, known: list[Tensor]) -> LabelledTriples:
         if not known:
             raise InputError("Thresholds need other triples: give the evaluator a dataset with a validation split.")
         if getattr(getattr(model, "context", None), "labelled_validation", None) is not None:
-            logger.warning("Negatives are sampled. For the labelled ones, pass evaluator_kwargs=dict(dataset=...).")
+            logger.warning("These triples are not a whole split, so negatives are sampled, not the labelled ones.")
         positives = known[-1]
         if len(known) == 1:
             logger.warning("The evaluator has no validation triples, so it fits its thresholds on training triples.")
             positives = sample_rows(positives, MAX_TRAINING_EXAMPLES)
         elif Edges(positives).has_triples(triples).all():
             raise InputError("The last filter triples hold those to classify. Give the evaluator the dataset instead.")
-        facts = torch.cat(known)
-        return sample_negatives(positives, facts, self.seed), sample_negatives(triples, facts, self.seed)
+        return sample_negatives(positives, torch.cat(known), self.seed)
 
     def process_scores_(self, *args: Any, **kwargs: Any) -> None:
         """Refuse scores of all candidates: :meth:`evaluate` scores single triples."""

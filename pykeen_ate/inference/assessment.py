@@ -94,6 +94,12 @@ class Assessment:
         rows = {title: pd.Series(results.to_flat_dict()) for title, results in self.classified.items()}
         return _by_model(rows, ["accuracy", "f1", "roc_auc"])
 
+    @property
+    def accuracy_by_relation(self) -> pd.DataFrame:
+        """The model's ``rows`` and ``accuracy`` for each ``relation``, the most frequent first."""
+        table = next(iter(self.classified.values())).per_relation.sort_values("rows", ascending=False, kind="stable")
+        return table.rename(lambda relation: self.graph.relations[relation].label).reset_index()
+
     @torch.no_grad()
     def examples(self, count: int = 5) -> pd.DataFrame:
         """Name a few random test triples, each with the best tail that is neither a training nor a validation fact."""

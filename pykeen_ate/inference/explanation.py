@@ -11,6 +11,7 @@ import pandas as pd
 
 from pykeen_ate.arrays import join
 from pykeen_ate.inference.export import printable
+from pykeen_ate.inference.graph import FALSE
 from pykeen_ate.mentions import Evidence, Kind
 from pykeen_ate.models.protocols import Attention
 from pykeen_ate.nn.edges import Edges
@@ -73,7 +74,7 @@ class Explanation:
     score: float
     #: The place that this score has, from 1, among the tails that :meth:`Predictor.predict` lists.
     rank: int
-    #: The split that holds the triple, or ``""``.
+    #: The split that holds the triple, ``"false"`` if the data labels it so, or ``""``.
     known: str
     #: What each source adds to the score or takes from it.
     contributions: dict[str, float]
@@ -83,6 +84,11 @@ class Explanation:
     attention: list[Attention]
     #: Short paths between the two entities in the training graph, whether or not the model uses paths.
     paths: list[str]
+
+    @property
+    def status(self) -> str:
+        """What :attr:`known` says, in words."""
+        return "labelled false" if self.known == FALSE else self.known and f"a fact of the {self.known} split"
 
     @property
     def shares(self) -> dict[str, float]:
@@ -120,7 +126,7 @@ class Explanation:
         lines = [
             f"{self.head.label} -[{self.relation.label}]-> {self.tail.label}",
             f"Score: {self.score:.3f}, rank {self.rank:,} among the new tails"
-            + (f" (a fact of the {self.known} split)" if self.known else ""),
+            + (f" ({self.status})" if self.known else ""),
         ]
         sections = {
             "Sources": [f"{name:<13}{x:+8.3f}{self.shares[name]:6.0%}" for name, x in self.contributions.items()],

@@ -24,9 +24,10 @@ from pykeen_ate.evaluation import sample_negatives
 from pykeen_ate.nn.edges import Edges
 from pykeen_ate.text.table import TextRecord, TextTable
 
-__all__ = ["RunGraph", "is_sensible", "to_triples"]
+__all__ = ["FALSE", "RunGraph", "is_sensible", "to_triples"]
 
 SPLITS = ("training", "validation", "testing")
+FALSE = "false"
 
 
 def to_triples(table: pd.DataFrame) -> Tensor:
@@ -88,11 +89,12 @@ class RunGraph:
 
     @cached_property
     def edges(self) -> dict[str, Edges]:
-        """Each split, ready for lookup."""
-        return {name: Edges(triples) for name, triples in self.splits.items()}
+        """Each split and, under :data:`FALSE`, all triples that are labelled false, ready for lookup."""
+        false = torch.cat([self.rejected, *(rows.triples[~rows.labels] for rows in self.labelled.values())])
+        return {name: Edges(triples) for name, triples in {**self.splits, FALSE: false}.items()}
 
     def find(self, triples: Tensor) -> np.ndarray:
-        """Name the first split that holds each of ``(n, 3)`` triples, or give ``""``."""
+        """Name the first split that holds each of ``(n, 3)`` triples, or give ``"false"`` or ``""``."""
         return np.select([edges.has_triples(triples).numpy() for edges in self.edges.values()], list(self.edges), "")
 
     def mask_old_tails(self, scores: Tensor, triples: Tensor, splits: Iterable[str]) -> None:

@@ -4,7 +4,7 @@ import copy
 import itertools
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,17 @@ from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from pykeen_ate.datasets import read_text_table, read_triples
-from pykeen_ate.datasets.readers import COLUMNS, TableSource, TextSource
+from pykeen_ate.datasets import read_text_table
+from pykeen_ate.datasets.readers import COLUMNS, TextSource
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import Calibration, classification_scores
 from pykeen_ate.evaluation.ranking import queries_per_batch
 from pykeen_ate.inference.assessment import Assessment
 from pykeen_ate.inference.explanation import Explanation, describe_paths
-from pykeen_ate.inference.graph import RunGraph, is_sensible, to_triples
+from pykeen_ate.inference.graph import FALSE, RunGraph, is_sensible, to_triples
 from pykeen_ate.inference.hierarchy import Hierarchies
 from pykeen_ate.inference.names import Names
+from pykeen_ate.inference.questions import Questions, read_questions
 from pykeen_ate.inference.report import render_report
 from pykeen_ate.inference.suggestions import MAX_QUERIES, score_candidates
 from pykeen_ate.models.protocols import AddsEntities, Explains, Reasons
@@ -81,10 +82,10 @@ class Predictor:
         """Rank the tails of a ``head``, or the heads of a ``tail``.
 
         :param include_known: whether to list every entity. Otherwise facts of any split are left out, and their names
-            are in the table's ``attrs["known"]``. The entity itself is left out too, unless the relation
-            links some entity to itself.
+            are in the table's ``attrs["known"]``. Triples that are labelled false are left out too, and so is the
+            entity itself, unless the relation links some entity to itself.
         :returns: the best ``k``: ``id``, ``name``, ``score`` (comparable within this query only), ``description`` and,
-            with ``include_known``, the split in which the fact is ``known``
+            with ``include_known``, the split in which the fact is ``known``, or ``"false"``
         """
         if (head is None) == (tail is None):
             raise InputError("Give either a head or a tail, and the other one is predicted.")
@@ -101,39 +102,43 @@ class Predictor:
         table.insert(2, "score", scores[best])
         if include_known:
             return table.assign(known=known[best])
-        table.attrs["known"] = [self.entities[position].label for position in order[known[order] != ""]]
+        facts = order[~np.isin(known[order], ["", FALSE])]
+        table.attrs["known"] = [self.entities[position].label for position in facts]
         return table
 
-    def classify(
-        self, triples: TableSource | Iterable[Sequence[str]], *, true_share: float | None = None
-    ) -> pd.DataFrame:
+    def classify(self, triples: Questions, *, true_share: float | None = None) -> pd.DataFrame:
         """Say whether triples are true, with a row for each, in order.
 
-        :param triples: a file, a DataFrame, or ``(head, relation, tail)`` tuples
+        :param triples: a file, a DataFrame, or ``(head, relation, tail)`` tuples or dictionaries; each may have a label
         :param true_share: the share of true triples that ``probability`` assumes; by default that of the validation
             examples, ``calibration.true_share``. It does not move ``prediction``.
-        :returns: the ids, ``score``, ``prediction`` (1 or -1), ``probability``, the names, and the input's ``label``
+        :returns: the ids, ``score``, ``prediction`` (1 or -1), ``probability``, the names, ``known`` as in
+            :meth:`predict`, and the input's ``label``
         """
-        if not isinstance(triples, str | os.PathLike | pd.DataFrame):
-            rows = [[] if isinstance(row, str) else [*map(str, row)] for row in triples]
-            if any(len(row) != 3 for row in rows):
-                raise InputError("Give the triples as a list of (head, relation, tail).")
-            triples = pd.DataFrame(rows, columns=COLUMNS)
         notes: list[str] = []
-        given = read_triples(triples, notes=notes, as_facts=False)
+        given = read_questions(triples, notes)
         if self.graph.held_out(self.model)[1] is None:
             notes.append("The run has no validation triples, so its thresholds are probably too strict.")
         for note in notes:
             logger.warning(note)
-        ids = torch.tensor([self._find(*row) for row in given[COLUMNS].itertuples(index=False)])
+        source = f"{triples}, " if isinstance(triples, str | os.PathLike) else "The triples, "
+        found = []
+        for line, *row in given[COLUMNS].itertuples():
+            try:
+                found.append(self._find(*row))
+            except InputError as error:
+                raise InputError(f"{source}{given.index.name} {line}: {error}") from None
+        ids = torch.tensor(found, dtype=torch.long).view(-1, 3)
         scores = classification_scores(self.model, ids)
         table = self._label(
             ids,
             score=scores.numpy(),
             prediction=np.where(self.calibration.predict(scores, ids[:, 1]).numpy(), 1, -1),
             probability=self.calibration.probabilities(scores, ids[:, 1], true_share=true_share).numpy(),
-        )
-        return table.assign(label=given["label"].astype(int)) if "label" in given else table
+        ).assign(known=self.graph.find(ids))
+        if "label" in given:
+            table["label"] = pd.array([int(label) if label else None for label in given["label"]], dtype="Int64")
+        return table
 
     def add_entities(self, entities: TextSource) -> None:
         """Add entities by their text, in place, as queries and as candidates. The run on disk does not change.
@@ -256,7 +261,7 @@ class Predictor:
         """Give each tail's score, and its place among the tails that :meth:`predict` lists."""
         scores = self.model.predict_t(triples[:, :2]).cpu()
         own = scores.gather(1, triples[:, 2:])
-        self.graph.mask_old_tails(scores, triples, self.graph.splits)
+        self.graph.mask_old_tails(scores, triples, self.graph.edges)
         return own.flatten().tolist(), (1 + (scores > own).sum(dim=1)).tolist()
 
 

@@ -131,4 +131,4 @@ def _promise(features: pd.DataFrame) -> np.ndarray:
     """Guess the log of a candidate's chance without fitting anything."""
     from_queries = features[["tail_expected", "head_expected"]].mean(axis=1)
     from_hints = np.log(features["rule"] + 0.02) - np.logaddexp(0, 2 - features["margin"])
-    return from_queries.fillna(from_hints).to_numpy()
+    return np.where(from_queries.isna(), from_hints, from_queries)

@@ -16,8 +16,8 @@ __all__ = ["Lexicon", "open_wordnet", "readable_wordnet"]
 
 _DEBIAN_FOLDER = "/usr/share/wordnet"
 _HOW_TO_GET = (
-    "run 'apt install wordnet-base', or pass wordnet= the folder that has data.noun, "
-    "or the wordnet.zip from 'python -m nltk.downloader wordnet'"
+    "run 'apt install wordnet-base', or set WNSEARCHDIR (in Python, wordnet=) to the folder that has data.noun, "
+    "or to the wordnet.zip from 'python -m nltk.downloader wordnet'"
 )
 
 

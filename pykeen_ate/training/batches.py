@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import torch
-from pykeen.losses import Loss
+from pykeen.losses import Loss, NSSALoss
 from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL, Target
@@ -102,6 +102,9 @@ def ranking_loss(
     """
     if isinstance(loss, SampledSoftmaxLoss) and not label_smoothing:
         negative, keep = negative.index_put((ignore,), negative.new_tensor(-math.inf)), None
+    elif isinstance(loss, NSSALoss) and not loss.inverse_softmax_temperature:
+        # PyKEEN would multiply a filtered score, minus infinity, by this zero.
+        negative, keep = negative.masked_fill(ignore, torch.finfo(negative.dtype).min), None
     else:
         negative, keep = negative[~ignore], ~ignore
         if not len(negative):

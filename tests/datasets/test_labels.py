@@ -14,7 +14,10 @@ def rows(true, false, step=1):
     return pd.DataFrame(triples, columns=["head", "relation", "tail", "label"])
 
 
-@pytest.mark.parametrize(("true", "false"), [("1", "-1"), ("TRUE", "FALSE"), ("1", "0"), ("", "no")])
+@pytest.mark.parametrize(
+    ("true", "false"),
+    [("1", "-1"), ("TRUE", "FALSE"), ("1", "0"), ("", "no"), ("", "NOT"), ("positive", "Negative"), ("WAHR", "FALSCH")],
+)
 @pytest.mark.parametrize("name", ["y", "gold", "negated"])
 def test_truth_values_under_another_name_are_refused(write, name, true, false):
     path = write("a.csv", f"head,relation,tail,{name}\na,r,b,{true}\na,r,c,{false}\n")
@@ -23,9 +26,40 @@ def test_truth_values_under_another_name_are_refused(write, name, true, false):
     assert len(read_triples(path, as_facts=False)) == 2
 
 
-@pytest.mark.parametrize("values", [("1", "1"), ("false", "false"), ("0", "0.5"), ("no", "maybe")])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("class", ["1", "-1", "?"]),
+        ("class", ["NA", "no", "yes"]),
+        ("class", ["11", "-1", *["1"] * 20]),
+        ("class", ["", "-1"]),
+        ("negated", ["", "TRUE"]),
+    ],
+)
+def test_stray_cells_do_not_hide_truth_values(write, name, values):
+    path = write("a.csv", f"head,relation,tail,{name}\n" + "".join(f"a,r,{n},{x}\n" for n, x in enumerate(values)))
+    with pytest.raises(InputError, match=f"line 3: the column '{name}'"):
+        read_triples(path)
+
+
+@pytest.mark.parametrize("value", ["-1", "incorrect"])
+def test_a_file_of_false_rows_only_is_not_read_as_facts(write, value):
+    with pytest.raises(InputError, match="line 2: the column 'class'"):
+        read_triples(write("a.csv", f"head,relation,tail,class\na,r,b,{value}\na,r,c,{value}\n"))
+
+
+def test_verdicts_are_labels_unless_the_relation_is_missing(write):
+    frame = read_triples(write("a.csv", "head,relation,tail,label\na,r,b,positive\na,r,c,negative\n"))
+    assert frame["label"].tolist() == ["1", "-1"]
+    frame = read_triples(write("b.csv", "source,target,label\na,b,positive\na,c,negative\n"))
+    assert frame["relation"].tolist() == ["positive", "negative"]
+
+
+@pytest.mark.parametrize(
+    "values", [("0", "1", "1", "2"), ("1", "1"), ("false", "false"), ("0", "0.5"), ("no", "maybe")]
+)
 def test_other_columns_are_only_noted(write, values):
-    path = write("a.csv", "head,relation,tail,extra\na,r,b,{}\na,r,c,{}\n".format(*values))
+    path = write("a.csv", "head,relation,tail,extra\n" + "".join(f"a,r,{n},{x}\n" for n, x in enumerate(values)))
     assert list(read_triples(path)) == ["head", "relation", "tail"]
 
 
@@ -53,6 +87,12 @@ def test_thresholds_need_enough_false_rows(false, labelled):
     dataset = TextDataset.from_frames(rows(50, 0), rows(20, false, step=2), rows(20, false, step=3))
     assert dataset.labelled.keys() == labelled
     assert len(dataset.rejected) == (false == 1)
+
+
+@pytest.mark.parametrize(("count", "is_noted"), [(2, True), (20, False)])
+def test_a_tiny_validation_split_is_noted(count, is_noted):
+    summary = TextDataset.from_frames(rows(300, 0), rows(count, count, step=2)).describe()
+    assert ("fitted on only" in summary) == is_noted
 
 
 def test_contradictions():

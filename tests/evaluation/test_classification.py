@@ -1,17 +1,22 @@
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pykeen.hpo import hpo_pipeline
 from pykeen.models import TransE
 from pykeen.pipeline import pipeline
 
 import pykeen_ate
 from pykeen_ate.datasets import TextDataset, split_unseen_entities
+from pykeen_ate.datasets.context import LABELLED_SPLITS
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import (
     Calibration,
     RelationFrequency,
     TripleClassificationEvaluator,
+    calibrate,
     classification_scores,
     evaluate_unseen,
     fit_thresholds,
@@ -81,14 +86,67 @@ def test_negatives_in_saturated_and_empty_graphs():
     assert len(sample_negatives(full[:0], full)) == len(sample_negatives(full[:0], full[:0])) == 0
 
 
-def test_the_pipeline_classifies_every_labelled_row():
+@pytest.mark.parametrize("give_dataset", [False, True])
+def test_the_pipeline_classifies_every_labelled_row(give_dataset):
     dataset = make_dataset(labelled=True)
-    options = {"evaluator": "TripleClassification", "evaluator_kwargs": {"dataset": dataset}}
+    options = {"evaluator": "TripleClassification", "evaluator_kwargs": {"dataset": dataset if give_dataset else None}}
     result = pipeline(dataset=dataset, model="TransE", epochs=1, random_seed=0, **options)
     rows, expected = result.metric_results.rows, dataset.labelled["testing"]
     assert rows["label"].tolist() == expected.labels.tolist()
     assert result.get_metric("accuracy") == (rows["label"] == (rows["probability"] >= 0.5)).mean()
     assert result.metric_results.per_relation["rows"].sum() == len(expected)
+    thresholds = calibrate(result.model, dataset.labelled["validation"]).thresholds
+    assert torch.equal(result.metric_results.calibration.thresholds, thresholds)
+
+
+def test_labelled_rows_outlive_their_dataset_but_not_its_triples():
+    gc.collect()
+    before, dataset = len(LABELLED_SPLITS), make_dataset(labelled=True)
+    model, triples = TransE(triples_factory=dataset.training, random_seed=0), dataset.testing.mapped_triples
+    expected = dataset.labelled["testing"].labels.tolist()
+    del dataset
+    gc.collect()
+    assert TripleClassificationEvaluator().evaluate(model, triples).rows["label"].tolist() == expected
+    del model, triples
+    gc.collect()
+    assert len(LABELLED_SPLITS) == before
+
+
+def test_a_search_on_labelled_data_can_be_saved(tmp_path):
+    options = {"evaluator": "TripleClassification", "metric": "accuracy", "n_trials": 1, "epochs": 1}
+    hpo_pipeline(dataset=make_dataset(labelled=True), model="TransE", **options).save_to_directory(tmp_path)
+    assert (tmp_path / "best_pipeline" / "pipeline_config.json").is_file()
+
+
+@pytest.mark.parametrize("difference", ["split", "ids", "graph"])
+def test_another_dataset_than_the_models_is_refused(difference):
+    frame = make_frame(0, 300)
+    dataset = TextDataset.from_path(frame)
+    other = {
+        "split": lambda: TextDataset.from_path(frame, seed=1),
+        "ids": lambda: TextDataset.from_path(pd.concat([frame, frame[:1].assign(head="a")])),
+        "graph": lambda: "Nations",
+    }[difference]()
+    with pytest.raises(InputError, match="other ids or splits"):
+        TripleClassificationEvaluator(other).evaluate(
+            TransE(triples_factory=dataset.training, random_seed=0),
+            dataset.testing.mapped_triples,
+            additional_filter_triples=[dataset.training.mapped_triples, dataset.validation.mapped_triples],
+        )
+
+
+def test_a_diverged_model_gets_no_accuracy():
+    dataset = make_dataset(labelled=True)
+    model = TransE(triples_factory=dataset.training, random_seed=0)
+    torch.nn.init.constant_(model.relation_representations[0]._embeddings.weight, torch.nan)
+    with pytest.raises(InputError, match="diverged"):
+        TripleClassificationEvaluator().evaluate(model, dataset.testing.mapped_triples)
+
+
+def test_the_seed_splits_a_file_as_on_the_command_line(tmp_path):
+    make_frame(0, 200).to_csv(path := tmp_path / "triples.csv", index=False)
+    result = pykeen_ate.train(path, "FastComplEx", epochs=1, seed=1, use_tqdm=False)
+    assert result.dataset.testing == TextDataset.from_path(path, seed=1).testing != TextDataset.from_path(path).testing
 
 
 @pytest.mark.parametrize("give_dataset", [False, True])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
+import pykeen_ate
 from pykeen_ate import InputError, load
 from pykeen_ate.evaluation import TripleClassificationEvaluator, rank_triples
 from pykeen_ate.inference import export_table
@@ -94,6 +95,44 @@ def test_classify_keeps_the_rows_and_agrees_with_the_evaluator(name, dataset, lo
     assert table["prediction"].tolist()[:-1] == [1 if true else -1 for true in rows["prediction"]]
     assert table["probability"].tolist()[:-1] == pytest.approx(rows["probability"].tolist(), abs=1e-4)
     assert predictor.assess().classification["accuracy"][0] == expected.get_metric("accuracy")
+
+
+def test_classify_takes_rows_in_any_form(loaded, dataset):
+    predictor, triples = loaded("FastComplEx"), dataset.testing.triples[:2].tolist()
+    plain = predictor.classify(triples)
+    assert plain["known"].tolist() == ["testing"] * 2
+    dictionaries = (dict(zip(("tail", "relation", "head"), row[::-1], strict=True)) for row in triples)
+    for rows in (dictionaries, dataset.testing.triples[:2]):
+        pd.testing.assert_frame_equal(predictor.classify(rows), plain)
+    labelled = predictor.classify([(*triples[0], False), (*triples[1], None)])
+    assert labelled["label"].tolist() == [-1, pd.NA]
+    assert predictor.classify([]).columns.tolist() == plain.columns.tolist()
+
+
+@pytest.mark.parametrize(
+    "row", [("", "", ""), (None,) * 3, ("head", "relation", "tail"), ("# a", "eats", "NA"), ("nobody", "eats", "NA")]
+)
+def test_classify_names_a_row_that_it_cannot_judge(loaded, row):
+    with pytest.raises(InputError, match="row 2: "):
+        loaded("FastComplEx").classify([("007", "eats", "NA"), row, ("NA", "eats", "007")])
+
+
+@pytest.mark.parametrize("split", ["training", "validation"])
+def test_a_false_triple_is_no_answer(dataset, tmp_path, split):
+    frames = {
+        name: pd.DataFrame(factory.triples, columns=["head", "relation", "tail"]).assign(label=1)
+        for name, factory in dataset.factory_dict.items()
+    }
+    false = [f"a{number}" for number in range(3, 13)]
+    lies = pd.DataFrame({"head": "bird", "relation": "eats", "tail": false, "label": -1})
+    frames[split] = pd.concat([frames[split], lies])
+    result = pykeen_ate.train(pykeen_ate.TextDataset.from_frames(**frames), "FastComplEx", epochs=1, device="cpu")
+    predictor, query = load(pykeen_ate.save(result, tmp_path / "run")), {"head": "bird", "relation": "eats", "k": 99}
+    answers = predictor.predict(**query)
+    assert (len(answers), answers["id"].isin(false).sum(), answers.attrs["known"]) == (49, 0, [])
+    assert set(predictor.predict(**query, include_known=True).query("known == 'false'")["id"]) == set(false)
+    assert predictor.explain("bird", "eats", answers["id"].iloc[-1]).rank == 49
+    assert "labelled false" in str(predictor.explain("bird", "eats", "a3"))
 
 
 @pytest.mark.parametrize("name", ["NLTransE", "TextFusion"])

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from pykeen.losses import NSSALoss
 from pykeen.trackers import PythonResultTracker
 from pykeen.training.callbacks import TrainingCallback
 from pykeen.triples import CoreTriplesFactory
@@ -8,7 +9,7 @@ import pykeen_ate
 from pykeen_ate.errors import InputError
 from pykeen_ate.models.presets import BASES
 from pykeen_ate.training import AdagradAdam, SharedNegativeSampler, SharedNegativesTrainingLoop
-from pykeen_ate.training.batches import SharedBatches, training_triples
+from pykeen_ate.training.batches import SharedBatches, ranking_loss, training_triples
 from tests.toy import LargestTensor, all_scores, run, toy_dataset
 
 OURS = {"training_loop": "SharedNegatives", "optimizer": "AdagradAdam", "loss": "SampledSoftmax"}
@@ -180,3 +181,12 @@ def test_pykeens_checkpoints_work(tmp_path):
     run(toy_dataset(24), "FastTransE", epochs=2, training_kwargs=dict(saving), **OURS)
     resumed = run(toy_dataset(24), "FastTransE", epochs=4, training_kwargs=dict(saving), **OURS)
     assert resumed.losses == run(toy_dataset(24), "FastTransE", epochs=4, **OURS).losses
+
+
+def test_uniformly_weighted_negatives_give_a_finite_loss():
+    loss = NSSALoss(margin=1.0, adversarial_temperature=0.0)
+    positive, negative = torch.tensor([[0.5]]), torch.tensor([[9.0, -2.0]], requires_grad=True)
+    value = ranking_loss(loss, positive, negative, torch.tensor([[True, False]]), num_entities=5)
+    value.backward()
+    assert value.isfinite()
+    assert negative.grad[0, 0] == 0 < negative.grad[0, 1]

@@ -1,13 +1,13 @@
 """A table of triples, with or without a header and a column of labels."""
 
 import itertools
-import re
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from pykeen_ate.datasets.readers.graph import COLUMNS
 from pykeen_ate.datasets.readers.header import MAX_TITLE_ROWS, find_columns, rows_below, skip_title
+from pykeen_ate.datasets.readers.labels import NUMBER, may_mark_false, to_label
 from pykeen_ate.datasets.readers.rows import Row, Table, TableSource, read_table
 from pykeen_ate.errors import InputError
 
@@ -26,8 +26,6 @@ _NAMES = {
     "tail": _with_endings("tail object target to obj dst end node2 entity2 parent") + " t o",
     "label": "label labels truth istrue groundtruth truthvalue",
 }
-_LABELS = dict.fromkeys(("true", "t", "yes", "y", 1), "1") | dict.fromkeys(("false", "f", "no", "n", 0, -1), "-1")
-_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
 _ADD_HEADER = "Start the table with a header that names the columns head, relation and tail."
 
 
@@ -39,7 +37,8 @@ def read_triples(
     :param source: a TSV, CSV, JSONL or Parquet file, compressed or not, or a DataFrame
     :param notes: a list that receives a line for each thing that was not read, such as an unknown column
     :param whole_graph: refuse a first row that has nothing in common with the others, as it is probably a header
-    :param as_facts: refuse a column of another name that may be saying which rows are false
+    :param as_facts: refuse a column of another name that may be saying which rows are false, and an empty label.
+        Otherwise the rows are questions, and the result's index is each one's line.
     :returns: string columns ``head``, ``relation``, ``tail`` and, if the table has it, ``label`` (``1`` or ``-1``)
     """
     notes = [] if notes is None else notes
@@ -57,7 +56,10 @@ def read_triples(
         rows = rows_below(table, header, columns, rows, notes)
         if as_facts and "label" not in columns:
             _refuse_unnamed_labels(table, header, columns, rows)
-    return pd.DataFrame({field: _column(table, rows, field, columns[field]) for field in columns}, dtype=str)
+    cells = {field: _column(table, rows, field, position) for field, position in columns.items() if field != "label"}
+    if "label" in columns:
+        cells["label"] = _labels(table, rows, columns["label"], has_header=header is not None, required=as_facts)
+    return pd.DataFrame(cells, None if as_facts else pd.Index([row.line for row in rows], name=table.unit), dtype=str)
 
 
 def _is_comment(row: Row) -> bool:
@@ -83,13 +85,13 @@ def _split_header(table: Table, notes: list[str]) -> tuple[list[str] | None, lis
 def _columns_by_name(table: Table, header: Sequence[str], rows: Sequence[Row]) -> dict[str, int]:
     columns = find_columns(header, _NAMES)
     rows = [row for row in rows if row.cells != header]
-    if "relation" not in columns and "label" in columns and "" in _labels_in(rows, columns["label"]):
+    if "relation" not in columns and "label" in columns and not _holds_truth_values(rows, columns["label"]):
         columns["relation"] = columns.pop("label")  # an edge list: source, label, target
     missing = [field for field in COLUMNS if field not in columns]
     spare = [position for position, cell in enumerate(header) if cell and position not in columns.values()]
     # A spare column stands in for a missing one, but numbers and truth values are not relations.
     if missing == ["relation"]:
-        spare = [n for n in spare if not all(_NUMBER.fullmatch(row.cell(n)) or _to_label(row.cell(n)) for row in rows)]
+        spare = [n for n in spare if not (_holds_truth_values(rows, n) or _holds_numbers(rows, n))]
     if missing and len(missing) != len(spare):
         raise InputError(
             f"{table.name} has no column for the {' or '.join(missing)} among {list(header)[:10]}. {_ADD_HEADER}"
@@ -98,21 +100,22 @@ def _columns_by_name(table: Table, header: Sequence[str], rows: Sequence[Row]) -
     return {field: columns[field] for field in _NAMES if field in columns}
 
 
-def _labels_in(rows: Sequence[Row], position: int) -> set[str]:
-    """Give the labels that a column's filled cells would be, with ``""`` for a cell that is none."""
-    return {_to_label(cell) for cell in {row.cell(position) for row in rows} if cell}
+def _holds_truth_values(rows: Sequence[Row], position: int) -> bool:
+    return all(to_label(cell, verdicts=False) for cell in {row.cell(position) for row in rows} if cell)
+
+
+def _holds_numbers(rows: Sequence[Row], position: int) -> bool:
+    return all(NUMBER.fullmatch(row.cell(position)) for row in rows)
 
 
 def _refuse_unnamed_labels(table: Table, header: Sequence[str], used: Mapping[str, int], rows: Sequence[Row]) -> None:
     for position in sorted(set(range(len(header))) - set(used.values())):
-        if "" in _labels_in(rows, position):
-            continue
-        false = [row for row in rows if _to_label(row.cell(position)) == "-1"]
-        if 0 < len(false) < len(rows):
+        if false := may_mark_false(header[position], (row.cell(position) for row in rows)):
+            row = next(row for row in rows if row.cell(position) in false)
             raise table.error(
-                false[0],
-                f"the column {header[position]!r} holds only truth values, and here {false[0].cell(position)!r}. If it "
-                "says which triples are true, name it label. Otherwise remove it.",
+                row,
+                f"the column {header[position]!r} holds truth values, and here {row.cell(position)!r}. If it says "
+                "which triples are true, name it label, with 1 for a fact and -1 otherwise. If not, remove it.",
             )
 
 
@@ -157,18 +160,19 @@ def _misplaced_relations(rows: Sequence[Row]) -> str | None:
 
 def _column(table: Table, rows: Sequence[Row], field: str, position: int) -> list[str]:
     values = [row.cell(position) for row in rows]
-    wrong = {value for value in set(values) if not value or "\n" in value or "\t" in value}
-    problem = "the {field} is {value!r:.60}, but an id cannot be empty or hold a tab or a line break."
-    if field == "label":
-        labels = {value: _to_label(value) for value in set(values)}
-        wrong = {value for value, label in labels.items() if not label}
-        problem = "the label is {value!r:.60}, not 1 or -1. If the column holds no labels, name it in a header."
-    if wrong:
+    if wrong := {value for value in set(values) if not value or "\n" in value or "\t" in value}:
         row, value = next((row, value) for row, value in zip(rows, values, strict=True) if value in wrong)
-        raise table.error(row, problem.format(field=field, value=value))
-    return [labels[value] for value in values] if field == "label" else values
+        raise table.error(
+            row, f"the {field} is {value!r:.60}, but an id cannot be empty or hold a tab or a line break."
+        )
+    return values
 
 
-def _to_label(cell: str) -> str:
-    cell = cell.lower().replace("−", "-")
-    return _LABELS.get(float(cell) if _NUMBER.fullmatch(cell) else cell, "")
+def _labels(table: Table, rows: Sequence[Row], position: int, *, has_header: bool, required: bool) -> list[str]:
+    values = [row.cell(position) for row in rows]
+    labels = {value: to_label(value) for value in set(values)}
+    if wrong := {value for value, label in labels.items() if not label and (value or required)}:
+        row, value = next((row, value) for row, value in zip(rows, values, strict=True) if value in wrong)
+        advice = "give it another name" if has_header else "name it in a header"
+        raise table.error(row, f"the label is {value!r:.60}, not 1 or -1. If the column holds no labels, {advice}.")
+    return [labels[value] for value in values]
