@@ -43,6 +43,20 @@ def test_align_distmult():
 
 
 def test_the_docs_tables_show_the_stored_results(tmp_path):
-    output("examples/benchmarks/reproduce.py", tmp_path, "--only", "nothing", "--out", tmp_path)
+    output("examples/benchmarks/reproduce.py", tmp_path, "--out", tmp_path)
     rendered = {path.name: path.read_text(encoding="utf-8") for path in tmp_path.glob("*.md")}
     assert rendered == {path.name: path.read_text(encoding="utf-8") for path in (ROOT / "docs/tables").glob("*.md")}
+
+
+def test_new_results_get_their_own_tables_and_are_reused(tmp_path):
+    folders = "--results", tmp_path / "new", "--stages", tmp_path / "stages"
+    command = "examples/benchmarks/reproduce.py", tmp_path, "small", *folders, "--only", "wordnetsample-Fast*"
+    printed = output(*command)
+    assert re.search(r"WordNetSample \| FastComplEx \| \.\d+", printed)
+    assert (tmp_path / "new" / "small.md").read_text(encoding="utf-8") in printed
+    written = [path.stat().st_mtime_ns for path in tmp_path.glob("new/*.json")]
+    assert output(*command) == printed
+    assert [path.stat().st_mtime_ns for path in tmp_path.glob("new/*.json")] == written
+    for pattern, message in (("umls*", "lacks umls"), ("nothing", "No run matches")):
+        with pytest.raises(AssertionError, match=message):
+            output(*command[:-1], pattern)

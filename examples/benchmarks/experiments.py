@@ -70,6 +70,12 @@ class Run:
         return "-".join(str(label) for label in labels if label)
 
 
+def inputs(run: Run) -> list[str]:
+    """Name what a run cannot do without in the data folder."""
+    needs_corpus = run.corpus or run.alignment not in (None, "off")
+    return [run.dataset] * (run.dataset != "WordNetSample") + [CORPUS] * needs_corpus
+
+
 def load(run: Run, data: Path) -> TextDataset:
     """Read the run's dataset, with the text that it asks for."""
     dataset = load_dataset(run.dataset if run.dataset == "WordNetSample" else data / run.dataset)
@@ -127,7 +133,7 @@ def links(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
     ranks = result.metric_results.ranks
     record["test"] = summary(ranks)
     record["categories"] = hits_by_category(ranks, dataset.training).round(5).to_dict("index")
-    if run.dataset == "fb15k237" and not run.model.startswith("Fast") and run.seed == 0:
+    if run.dataset == "fb15k237" and not run.model.startswith("Fast") and run.seed == 0 and (data / CORPUS).exists():
         covered = torch.zeros(len(test), dtype=torch.bool)
         for batch in dataset.replace(corpus=data / CORPUS).corpus.batches(dataset.entities):  # type: ignore[union-attr]
             covered[batch.find(test[:, 0], test[:, 2])[0]] = True

@@ -209,14 +209,16 @@ def an_table2(results: Results) -> Rows:
 def an_table3(results: Results) -> Rows:
     """An et al.'s Table 3."""
     columns = [(side, category) for side in ("head", "tail") for category in ("1-to-N", "N-to-1", "N-to-N")]
-    yield "Hits@10", *(f"{side}, {category}" for side, category in columns)
-    for title, run in _paper_runs("fb15k", BASES[::3]):
-        if published := PUBLISHED["fb15k categories"].get(title):
-            yield f"{title} (published)", *published.split()
-        yield (
-            title,
-            *(results.show(run, "categories", category, side, form=".1f", times=100) for side, category in columns),
-        )
+    runs, published = dict(_paper_runs("fb15k", BASES[::3])), PUBLISHED["fb15k categories"]
+    yield "Hits@10", *(f"{side}, {category}" for side, category in columns), "mentioned"
+    yield "count (published)", *published["count"].split(), ""
+    counts = (results.show(runs["TransE"], "categories", category, "triples", form=",") for _, category in columns)
+    yield "test triples", *counts, ""
+    for title, run in runs.items():
+        if title in published:
+            yield f"{title} (published)", *published[title].split(), ""
+        hits = (results.show(run, "categories", category, side, form=".1f", times=100) for side, category in columns)
+        yield title, *hits, _use_of_text(results, run)[1]
 
 
 def an_table5(results: Results) -> Rows:

@@ -18,6 +18,8 @@ import click
 from tqdm.auto import tqdm
 
 from pykeen_ate.datasets import TextDataset, load_dataset
+from pykeen_ate.errors import InputError
+from pykeen_ate.storage import atomic_file
 from pykeen_ate.text.lexicon import open_wordnet, readable_wordnet
 from pykeen_ate.text.table import TextRecord
 
@@ -92,18 +94,26 @@ def derive(dataset: TextDataset, wordnet: Any) -> list[TextRecord]:
     ]
 
 
+def write_derived_text(dataset: TextDataset, wordnet_folder: Path, out: Path) -> None:
+    """Write an entity table to pass as ``entities=``."""
+    with atomic_file(out) as draft, readable_wordnet(wordnet_folder):
+        records = derive(dataset, open_wordnet(wordnet_folder))
+        rows = [("id", "name", "description", "aliases")]
+        rows += [(record.id, record.name, record.description, "|".join(record.aliases)) for record in records]
+        draft.write_text("".join("\t".join(row) + "\n" for row in rows), encoding="utf-8", newline="\n")
+    click.echo(f"Matched {sum(bool(record.aliases) for record in records):,} of {len(records):,} entities.")
+
+
 @click.command(help=__doc__)
 @click.argument("data")
 @click.argument("wordnet_folder", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 def main(data: str, wordnet_folder: Path, out: Path) -> None:
-    """Write an entity table to pass as ``entities=``."""
-    with readable_wordnet(wordnet_folder):
-        records = derive(load_dataset(data), open_wordnet(wordnet_folder))
-    rows = [("id", "name", "description", "aliases")]
-    rows += [(record.id, record.name, record.description, "|".join(record.aliases)) for record in records]
-    out.write_text("".join("\t".join(row) + "\n" for row in rows), encoding="utf-8", newline="\n")
-    click.echo(f"Matched {sum(bool(record.aliases) for record in records):,} of {len(records):,} entities.")
+    """Derive the text of one dataset."""
+    try:
+        write_derived_text(load_dataset(data), wordnet_folder, out)
+    except (InputError, OSError) as error:
+        raise click.ClickException(str(error)) from error
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 import http.server
+import runpy
 import threading
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from pykeen_ate.datasets import TextDataset, WN18RRText, named
 from pykeen_ate.datasets.download import git_blob_hash
@@ -66,6 +69,21 @@ def test_a_bad_download_leaves_nothing_and_can_be_repeated(server, tmp_path, ser
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
     server.files = FILES
     assert WN18RRText(cache_root=tmp_path).training.num_triples == 2
+
+
+@pytest.mark.skipif(not Path("/usr/share/wordnet").is_dir(), reason="needs Debian's wordnet-base")
+def test_the_benchmarks_folder_is_filled_whole_or_not_at_all(server, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(scripts := Path(__file__).parents[2] / "examples" / "data")
+    main = runpy.run_path(str(scripts / "download_benchmarks.py"))["main"]
+    arguments = [str(tmp_path), "WN18RR", "--wordnet", "/usr/share/wordnet"]
+    server.files["test.tsv"] = b""
+    assert "404" in CliRunner().invoke(main, arguments).stderr
+    assert not list(tmp_path.iterdir())
+    server.files = FILES
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+    assert list(tmp_path.iterdir()) == [tmp_path / "wn18rr"]
+    assert (tmp_path / "wn18rr" / "entities.tsv").is_file()
+    assert TextDataset.from_path(tmp_path / "wn18rr").entities[0].name == "dog"
 
 
 @pytest.mark.parametrize(
