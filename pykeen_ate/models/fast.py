@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 
 import torch
 from pykeen.models import ComplEx, ERModel, TransE, TransH, TransR
-from pykeen.typing import LABEL_HEAD, LABEL_TAIL, InductiveMode, Target
+from pykeen.nn.representation import constrainer_resolver
+from pykeen.typing import LABEL_HEAD, LABEL_TAIL, Constrainer, Hint, InductiveMode, Target
 from torch import Tensor
 
 from pykeen_ate.models.scoring import SCORES_PER_CHUNK, QueryScoring
@@ -179,6 +180,22 @@ class FastTransH(FastModel, TransH):
     """
 
     fast_interaction = FastTransHInteraction
+
+    def __init__(  # type: ignore[no-untyped-def]
+        self,
+        *,
+        embedding_dim: int = 50,
+        scoring_fct_norm: int = 2,
+        power_norm: bool = False,
+        entity_constrainer: Hint[Constrainer] = None,
+        **kwargs,
+    ) -> None:
+        """Take the stock model's arguments, and an ``entity_constrainer`` as TransE does."""
+        super().__init__(
+            embedding_dim=embedding_dim, scoring_fct_norm=scoring_fct_norm, power_norm=power_norm, **kwargs
+        )
+        entities: Any = self.entity_representations[0]
+        entities.constrainer = constrainer_resolver.make_safe(entity_constrainer)
 
     def _reset_parameters_(self) -> None:
         normal, translation = self.relation_representations

@@ -19,6 +19,14 @@ MODELS = ("TextFusion", "AATE", "ATE", "NLTransE", *(f"Fast{base}" for base in B
 
 Config = dict[str, Any]
 
+# TransR starts as TransE and leaves it slowly. Random, fast projections generalise far worse.
+_TRANSR = {
+    "embedding_dim": 100,
+    "relation_dim": 100,
+    "scoring_fct_norm": 2,
+    "relation_projection_initializer": "identity",
+}
+
 
 def _choose(name: str, options: tuple[str, ...], what: str) -> str:
     for option in options:
@@ -43,6 +51,10 @@ def _training(epochs: int, batch_size: int, **loop_kwargs: Any) -> Config:
         "training_loop_kwargs": {"automatic_memory_optimization": False, **loop_kwargs},
         "training_kwargs": {"num_epochs": epochs, "batch_size": batch_size, "use_tqdm_batch": epochs < 5},
     }
+
+
+def _rates(base: str, rate: float) -> Config:
+    return {"lr": rate, "matrix_lr": 0.003} if base == "TransR" else {"lr": rate}
 
 
 def _annealing(epochs: int) -> Config:
@@ -72,28 +84,27 @@ def _bounded_preset(base: str, examples: int, epochs: int | None) -> Config:
     batch_size = _batch_size(examples, steps=100, largest=2048)
     model: Config = {"embedding_dim": 100, "scoring_fct_norm": 2}
     loop: Config = {"num_negatives": 64}
-    if base == "TransE":
-        model |= {"entity_initializer": "small_normal", "entity_constrainer": "normalize"}
-    elif base == "TransH":  # PyKEEN's has only a soft limit on the length
-        model |= {"entity_initializer": "xavier_uniform_norm", **_transh_constraints(length=2 / batch_size)}
-    else:
-        model |= {"embedding_dim": 50, "relation_dim": 50}
+    if base == "TransR":
+        model |= _TRANSR
         loop["relation_run"] = batch_size // 8
+    else:
+        model |= {"entity_initializer": "small_normal", "entity_constrainer": "normalize"}
+        model |= _without_soft_constraints() if base == "TransH" else {}
     return {
         "model": f"Fast{base}",
         "model_kwargs": model,
         "loss": "SampledSoftmax",
         "loss_kwargs": {"scale": 5.0},
-        "optimizer_kwargs": {"lr": 0.3},
+        "optimizer_kwargs": _rates(base, 0.3),
         **_training(12 if epochs is None else min(epochs, 12), batch_size, **loop),
     }
 
 
-def _transh_constraints(*, length: float) -> Config:
-    """Weigh the soft limit on an entity's length, and turn off the other. PyKEEN reads options only beside a name."""
+def _without_soft_constraints() -> Config:
+    """Turn off TransH's two penalties. PyKEEN reads options only beside a name."""
     return {
         "regularizer": "NormLimit",
-        "regularizer_kwargs": {"weight": length, "apply_only_once": True},
+        "regularizer_kwargs": {"weight": 0.0, "apply_only_once": True},
         "relation_regularizer": "Orthogonality",
         "relation_regularizer_kwargs": {"weight": 0.0, "apply_only_once": True},
     }
@@ -140,10 +151,10 @@ def base_preset(
         scale, rate = 1.0, 0.3
     elif base == "TransH":
         # Likewise, so both of TransH's soft constraints are off.
-        model = {"embedding_dim": 200, "entity_initializer": "small_normal", **_transh_constraints(length=0.0)}
+        model = {"embedding_dim": 200, "entity_initializer": "small_normal", **_without_soft_constraints()}
         scale, rate = 1.0, 0.3
     else:
-        model = {"embedding_dim": 100, "relation_dim": 100, "scoring_fct_norm": 2}
+        model = dict(_TRANSR)
         loop["relation_run"] = 64
         scale, rate = 16.0, 0.05
     limit = _clip(3.5e6 / examples, 10, 20)
@@ -153,7 +164,7 @@ def base_preset(
         "model_kwargs": model,
         "loss": "SampledSoftmax",
         "loss_kwargs": {"scale": scale},
-        "optimizer_kwargs": {"lr": rate},
+        "optimizer_kwargs": _rates(base, rate),
         **_training(epochs, _batch_size(examples, steps=100, largest=1024), **loop),
         "stopper": "SampledEarly",
         "stopper_kwargs": {

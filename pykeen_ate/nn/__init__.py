@@ -8,7 +8,7 @@ from pykeen.regularizers import regularizer_resolver
 from pykeen_ate.nn.alignment import WordAlignedRepresentation, WordAlignmentRegularizer
 from pykeen_ate.nn.encoders import BiLSTMTokenEncoder, TokenEncoder, TransformerTokenEncoder, token_encoder_resolver
 from pykeen_ate.nn.interactions import AATEInteraction, ATEInteraction
-from pykeen_ate.nn.regularization import N3Regularizer, small_normal_
+from pykeen_ate.nn.regularization import N3Regularizer, identity_, small_normal_
 from pykeen_ate.nn.representations import DescriptionRepresentation, IdRepresentation, TextFusedRepresentation
 
 __all__ = [
@@ -32,4 +32,5 @@ interaction_resolver.register(ATEInteraction)
 interaction_resolver.register(AATEInteraction)
 regularizer_resolver.register(N3Regularizer)
 regularizer_resolver.register(WordAlignmentRegularizer)
+initializer_resolver.register(identity_)
 initializer_resolver.register(small_normal_)

@@ -7,8 +7,12 @@ from typing import Any
 import torch
 from pykeen.nn import Embedding
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 __all__ = ["AdagradAdam", "constrain_touched_rows", "sparse_gradients", "sparse_tables"]
+
+# PyKEEN flattens a table's matrices to rows, so a weight alone does not show what it holds.
+_MATRIX_TABLES = WeakIdKeyDictionary()
 
 
 class AdagradAdam(torch.optim.Optimizer):
@@ -18,25 +22,33 @@ class AdagradAdam(torch.optim.Optimizer):
     training starts.
 
     :param lr: the rate for sparse gradients
-    :param dense_lr: the rate for dense gradients. A scheduler scales it along with ``lr``.
+    :param matrix_lr: that for a table of matrices, such as TransR's projections, under :func:`sparse_gradients`; by
+        default ``lr``. A first step moves every number by the whole rate, which scrambles a matrix.
+    :param dense_lr: the rate for dense gradients. A scheduler scales the rates along with ``lr``.
     :param weight_decay: AdamW's decay
     """
 
     def __init__(
-        self, params: Iterable[Tensor], lr: float = 0.1, dense_lr: float = 1e-3, weight_decay: float = 0.0
+        self,
+        params: Iterable[Tensor],
+        lr: float = 0.1,
+        dense_lr: float = 1e-3,
+        weight_decay: float = 0.0,
+        matrix_lr: float | None = None,
     ) -> None:
-        super().__init__(params, {"lr": lr, "dense_lr": dense_lr, "weight_decay": weight_decay})
+        super().__init__(params, {"lr": lr, "dense_lr": dense_lr, "weight_decay": weight_decay, "matrix_lr": matrix_lr})
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
         with torch.no_grad():
             for group in self.param_groups:
-                dense_lr = group["dense_lr"] * (group["lr"] / group["initial_lr"] if group.get("initial_lr") else 1)
+                decay = group["lr"] / group["initial_lr"] if group.get("initial_lr") else 1
+                matrix_lr = group["lr"] if group["matrix_lr"] is None else group["matrix_lr"] * decay
                 for weight in group["params"]:
                     if weight.grad is not None and weight.grad.is_sparse:
-                        self._adagrad(weight, group["lr"])
+                        self._adagrad(weight, matrix_lr if weight in _MATRIX_TABLES else group["lr"])
                     elif weight.grad is not None:
-                        self._adamw(weight, weight.grad, dense_lr, group["weight_decay"])
+                        self._adamw(weight, weight.grad, group["dense_lr"] * decay, group["weight_decay"])
         return loss
 
     def _adagrad(self, weight: Tensor, lr: float) -> None:
@@ -76,6 +88,9 @@ def sparse_gradients(model: nn.Module, optimizer: torch.optim.Optimizer) -> Iter
     tables = [table for table in sparse_tables(model, optimizer) if not table.sparse]
     for table in tables:
         table.sparse = True
+    for module in model.modules():
+        if isinstance(module, Embedding) and len(module.shape) > 1:
+            _MATRIX_TABLES[module._embeddings.weight] = True
     try:
         yield
     finally:

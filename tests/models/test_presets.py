@@ -51,6 +51,20 @@ def test_only_labelled_graphs_without_hubs_get_unit_vectors(training, labelled, 
     assert options["entity_constrainer"] == constrainer
 
 
+def test_transh_keeps_unit_entities_on_labelled_data():
+    model = pykeen_ate.train(labelled_toy(), "FastTransH", epochs=2, use_tqdm=False).model
+    lengths = model.entity_representations[0]().norm(dim=1)
+    torch.testing.assert_close(lengths, torch.ones_like(lengths))
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.003])
+def test_transr_starts_as_transe_and_its_matrices_have_their_own_rate(rate):
+    options = {"optimizer_kwargs": {"matrix_lr": rate}, "training_kwargs": {"batch_size": 4096}}  # one step
+    model = pykeen_ate.train(toy_dataset(24), "FastTransR", epochs=1, use_tqdm=False, **options).model
+    moved = (model.relation_representations[1]() - torch.eye(100)).abs().max()
+    assert moved.item() == pytest.approx(rate, abs=1e-5)
+
+
 @pytest.mark.parametrize("base", ["TransE", "TransH", "TransR"])
 def test_aate_on_labelled_data_shares_its_base_and_is_saved(base, tmp_path):
     dataset, options = labelled_toy(), {"epochs": 2, "use_tqdm": False}
