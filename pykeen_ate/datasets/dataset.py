@@ -103,7 +103,7 @@ class TextDataset(EagerDataset):
             validation=None if validation is None else self._relabel(validation),
             metadata=metadata,
         )
-        for split, factory in self.factory_dict.items() if self.labelled else ():
+        for split, factory in self.factory_dict.items():
             LABELLED_SPLITS[factory.mapped_triples] = split, self.labelled
 
     def _relabel(
@@ -113,7 +113,10 @@ class TextDataset(EagerDataset):
         if context is not None:
             metadata[CONTEXT_KEY] = context
         labels = dict(self.entities.positions), dict(self.relations.positions)
-        return TriplesFactory(factory.mapped_triples, *labels, create_inverse_triples, metadata)
+        triples = factory.mapped_triples
+        if triples in LABELLED_SPLITS:  # it stands for another dataset's split, so ours is a view of it
+            triples = triples[:]
+        return TriplesFactory(triples, *labels, create_inverse_triples, metadata)
 
     @classmethod
     def from_path(  # type: ignore[override]

@@ -112,6 +112,20 @@ def test_labelled_rows_outlive_their_dataset_but_not_its_triples():
     assert len(LABELLED_SPLITS) == before
 
 
+def test_a_dataset_of_the_same_factories_inherits_no_labelled_rows():
+    first = make_dataset(labelled=True)
+    swapped = TextDataset(first.training, testing=first.validation, validation=first.testing)
+    model = TransE(triples_factory=first.training, random_seed=0)
+
+    def rows(dataset, given):
+        known = [dataset.training.mapped_triples, dataset.validation.mapped_triples]
+        evaluator = TripleClassificationEvaluator(given)
+        return evaluator.evaluate(model, dataset.testing.mapped_triples, additional_filter_triples=known).rows
+
+    for dataset in (swapped, first):
+        pd.testing.assert_frame_equal(rows(dataset, None), rows(dataset, dataset))
+
+
 def test_a_search_on_labelled_data_can_be_saved(tmp_path):
     options = {"evaluator": "TripleClassification", "metric": "accuracy", "n_trials": 1, "epochs": 1}
     hpo_pipeline(dataset=make_dataset(labelled=True), model="TransE", **options).save_to_directory(tmp_path)
