@@ -13,16 +13,14 @@ from pykeen.typing import Target
 from torch import Tensor
 
 import pykeen_ate
-from pykeen_ate.datasets import TextDataset, load_dataset, split_unseen_entities
+from pykeen_ate.datasets import TextDataset, load_dataset
 from pykeen_ate.evaluation import (
     RelationFrequency,
     TripleClassificationEvaluator,
-    evaluate_unseen,
     hits_by_category,
     rank_triples,
     summarize_ranks,
 )
-from pykeen_ate.fusion.sources import COUNTED, LEARNED, WITHOUT_TEXT
 from pykeen_ate.graph.splits import hold_out
 from pykeen_ate.mentions import link_descriptions
 from pykeen_ate.text.word_vectors import train_word_vectors
@@ -32,7 +30,6 @@ FLAG_FACTORS = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 FLAG_BONUSES = (0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0)
 #: Three epochs of this read three tenths as many triples as the preset's.
 SHORT_TEXT_STAGE = {"training_loop_kwargs": {"epoch_size": 6144}, "training_kwargs": {"batch_size": 128}}
-ABLATIONS = {"counted sources": COUNTED, "learned sources and `graph`": (*LEARNED, "graph"), "no text": WITHOUT_TEXT}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +43,7 @@ class Run:
     text: str | None = None
     corpus: bool = False
     relation_filter: str | None = None
-    #: "flag", "ablation", "unseen" or "words": the functions of these names below.
+    #: "flag" or "words": the functions of these names below. ``fusion_experiments`` has further ones.
     task: str | None = None
     #: For "words": the paper's form and λ, such as "product5".
     alignment: str | None = None
@@ -168,30 +165,6 @@ def flag(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
     return {"amount": best, "validation_mrr": quality[best], "test": summary(rank_test_set(favour(best), dataset))}
 
 
-def ablation(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
-    """Refit TextFusion's gates on each group of sources."""
-    dataset = load(run, data)
-    model, record = train(run, dataset, stages, model_kwargs={"sources": ",".join(WITHOUT_TEXT)}).model, {}
-    for title, sources in ABLATIONS.items():
-        model.use_sources(",".join(sources))
-        record[title] = summary(rank_test_set(model, dataset))
-    return record
-
-
-def unseen(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
-    """Hold out a tenth of the entities for validation and a tenth for testing, and add them after training."""
-    split = split_unseen_entities(load(run, data), seed=0)
-    model = train(run, split.dataset, stages).model
-    frequency = RelationFrequency(split.dataset.training)
-    record = {
-        "test": summary(evaluate_unseen(model, split).ranks),
-        "frequency": summary(evaluate_unseen(frequency, split).ranks),
-    }
-    if run.model.endswith("Fusion"):
-        record["with edges"] = summary(evaluate_unseen(model, split, with_edges=True).ranks)
-    return record
-
-
 def words(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
     """Give the five rows of Chawla's tables, on a 70:30 split of all triples with validation taken from the 70."""
     dataset = split_70_30(load(run, data))
@@ -229,4 +202,4 @@ def split_70_30(dataset: TextDataset) -> TextDataset:
     return TextDataset(training, testing, validation)
 
 
-TASKS = {None: links, "flag": flag, "ablation": ablation, "unseen": unseen, "words": words}
+TASKS = {None: links, "flag": flag, "words": words}

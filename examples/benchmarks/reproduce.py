@@ -19,13 +19,18 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import click
-from experiments import TASKS, Run, inputs
-from tables import TABLES, render
+from experiments import TASKS as PAPER_TASKS
+from experiments import Run, inputs
+from fusion_experiments import TASKS as FUSION_TASKS
+from fusion_tables import TABLES as FUSION_TABLES
+from tables import TABLES as PAPER_TABLES
+from tables import render
 
 from pykeen_ate.memory import reuse_freed_memory
 from pykeen_ate.storage import atomic_file, cache_directory
 
 HERE = Path(__file__).parent
+TASKS, TABLES = PAPER_TASKS | FUSION_TASKS, PAPER_TABLES | FUSION_TABLES
 
 
 def execute(run: Run, data: Path, results: Path, stages: Path, threads: int) -> str:
@@ -56,7 +61,7 @@ def execute(run: Run, data: Path, results: Path, stages: Path, threads: int) -> 
 
 def choose_runs(tables: Iterable[str], patterns: Iterable[str], results: Path) -> list[Run]:
     """List those of the tables' runs that match a pattern, in the patterns' order."""
-    needed = {run.name: run for name in tables for run in render(name, results)[1]}
+    needed = {run.name: run for name in tables for run in render(TABLES[name], results)[1]}
     names = []
     for pattern in patterns:
         if not (matches := [name for name in needed if fnmatch.fnmatchcase(name.lower(), pattern.lower())]):
@@ -112,7 +117,7 @@ def main(
     succeeded = train_all(missing, data, results, stages, jobs)
     out.mkdir(parents=True, exist_ok=True)
     for name in tables:
-        (out / f"{name}.md").write_text(table := render(name, results)[0], encoding="utf-8")
+        (out / f"{name}.md").write_text(table := render(TABLES[name], results)[0], encoding="utf-8")
         click.echo(f"\n{name}:\n{table}", nl=False)
     if not succeeded:
         raise SystemExit(1)

@@ -1,4 +1,4 @@
-"""The docs' tables. Each asks for the results that it shows, and so defines the runs that it needs."""
+"""The papers' tables. Each asks for the results that it shows, and so defines the runs that it needs."""
 
 import json
 import statistics
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from experiments import ABLATIONS, Run
+from experiments import Run
 
 Rows = Iterator[Sequence[str]]
 MISSING = "not run"
@@ -17,8 +17,6 @@ FREEBASE_EPOCHS = 4
 #: The datasets and bases on which AATE also runs with its preset's longer text stage.
 FULL_TEXT_STAGE = (("wn18", "ComplEx"), ("wn11", "TransE"))
 PUBLISHED = json.loads(Path(__file__).with_name("published.json").read_text(encoding="utf-8"))
-#: TextFusion's main settings: a title, the dataset and its text.
-SETTINGS = (("WN18RR, name and gloss", "wn18rr", "gloss"), ("FB15k-237", "fb15k237", None))
 
 
 class Results:
@@ -85,43 +83,6 @@ def aate(results: Results) -> Rows:
             run = Run("wn18rr", "AATE", base, text)
             coverage = (results.show(run, key, form=".1%") for key in ("mentioned", "mentioned_after_filter"))
             yield "", title, *results.ranks(run), results.show(run, "alpha", form=".2f"), *coverage, results.cost(run)
-
-
-def fusion(results: Results) -> Rows:
-    """TextFusion beside its structural part."""
-    yield "test", "FastComplEx MRR", "MRR", "Hits@1", "Hits@10", "cost"
-    for title, dataset, text in SETTINGS:
-        run = Run(dataset, "TextFusion", text=text)
-        yield title, results.show(Run(dataset, "FastComplEx"), "test", "mrr"), *results.ranks(run), results.cost(run)
-
-
-def ablation(results: Results) -> Rows:
-    """TextFusion on WordNetSample with some of its sources."""
-    yield "sources", "MRR", "Hits@1", "Hits@10"
-    for title in ABLATIONS:
-        yield title, *results.ranks(Run("WordNetSample", "TextFusion", task="ablation"), title)
-
-
-def small(results: Results) -> Rows:
-    """The defaults on small graphs."""
-    yield "dataset", "model", "MRR", "Hits@1", "Hits@10"
-    for run in (
-        Run(dataset, model)
-        for dataset in ("WordNetSample", "umls")
-        for model in ("FastComplEx", "ZeroShotFusion", "TextFusion")
-    ):
-        yield run.dataset, run.model, *results.ranks(run)
-
-
-def unseen(results: Results) -> Rows:
-    """Entities added after training."""
-    yield "test", "model", "MRR", "Hits@1", "Hits@10"
-    for (title, dataset, text), models in zip(SETTINGS, (["NLTransE", "TextFusion"], ["NLTransE"]), strict=True):
-        runs = [Run(dataset, model, text=text, task="unseen") for model in models]
-        yield title, "relation frequency", *results.ranks(runs[0], "frequency")
-        yield from (("", run.model, *results.ranks(run)) for run in runs)
-        if "TextFusion" in models:
-            yield "", "TextFusion, with the entities' other edges", *results.ranks(runs[-1], "with edges")
 
 
 WORD_ROWS = ("relation", "head", "tail", "head from words", "tail from words")
@@ -222,18 +183,19 @@ def an_claims(results: Results) -> Rows:
         yield model, name or ("learned" if base else ""), accuracy
 
 
-TABLES: dict[str, Callable[[Results], Rows]] = {
+Table = Callable[[Results], Rows]
+TABLES: dict[str, Table] = {
     table.__name__: table
     for table in (
-        *(presets, aate, fusion, ablation, small, unseen, chawla, nltranse, corpus),
+        *(presets, aate, chawla, nltranse, corpus),
         *(an_table2, an_table3, an_table5, an_claims),
     )
 }
 
 
-def render(name: str, folder: Path) -> tuple[str, list[Run]]:
+def render(table: Table, folder: Path) -> tuple[str, list[Run]]:
     """Give a table as Markdown, and the runs that it needs."""
     results = Results(folder)
-    header, *rows = TABLES[name](results)
+    header, *rows = table(results)
     lines = ("| " + " | ".join(row) + " |\n" for row in (header, ["---"] * len(header), *rows))
     return "".join(lines), list(results.asked)
