@@ -22,6 +22,7 @@ from pykeen_ate.graph.edges import Edges
 from pykeen_ate.progress import progress
 
 __all__ = [
+    "MIN_QUERIES_PER_BATCH",
     "DetailedRankEvaluator",
     "DetailedRankResults",
     "RankCounts",
@@ -30,6 +31,8 @@ __all__ = [
     "rank_triples",
 ]
 
+#: Each batch of our models reads the whole table of entities, which fewer queries would not repay.
+MIN_QUERIES_PER_BATCH = 64
 #: The columns that pose each kind of query, and the one that answers it.
 _COLUMNS = {LABEL_HEAD: [2, 1, 0], LABEL_RELATION: [0, 2, 1], LABEL_TAIL: [0, 1, 2]}
 
@@ -48,8 +51,8 @@ class RankCounts(NamedTuple):
 def queries_per_batch(model: Model) -> int:
     """Say how many queries a model can score against all entities in moderate memory."""
     # PyKEEN's own models broadcast a (batch, entities, dim) tensor; ours multiply matrices.
-    cells = 2**22 if hasattr(model, "score_queries") else 2**18
-    return min(128, max(1, cells // model.num_entities))
+    cells, least = (2**22, MIN_QUERIES_PER_BATCH) if hasattr(model, "score_queries") else (2**18, 1)
+    return min(128, max(least, cells // model.num_entities))
 
 
 @torch.inference_mode()

@@ -1,12 +1,14 @@
 """PyKEEN's TransE, TransH, TransR and ComplEx with the same arguments, weights and scores, but fast."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
 from pykeen.models import ComplEx, ERModel, TransE, TransH, TransR
 from pykeen.nn.representation import constrainer_resolver
-from pykeen.typing import LABEL_HEAD, LABEL_TAIL, Constrainer, Hint, InductiveMode, Target
+from pykeen.typing import LABEL_TAIL, Constrainer, Hint, InductiveMode, Target
 from torch import Tensor
 
 from pykeen_ate.models.scoring import SCORES_PER_CHUNK, QueryScoring
@@ -19,7 +21,8 @@ from pykeen_ate.nn.kernels import (
     FastTransHInteraction,
     FastTransRInteraction,
 )
-from pykeen_ate.training.batches import SharedBatch, corrupted_sides, ranking_loss
+from pykeen_ate.nn.precision import training_precision
+from pykeen_ate.training.batches import SharedBatch, corrupted_sides, shared_loss, takes_shared_scores
 from pykeen_ate.training.optimizer import constrain_touched_rows
 
 __all__ = ["FastComplEx", "FastModel", "FastTransE", "FastTransH", "FastTransR"]
@@ -128,29 +131,55 @@ class FastModel(QueryScoring, ERModel):
             return ERModel.score_hrt(self, hrt_batch, mode=mode)  # regularizers count calls, so make just the one
         return super().score_hrt(hrt_batch, mode=mode)
 
+    def score_r(
+        self,
+        ht_batch: Tensor,
+        *,
+        slice_size: int | None = None,
+        mode: InductiveMode | None = None,
+        relations: Tensor | None = None,
+    ) -> Tensor:
+        if not hasattr(self.interaction, "score_relations") or (relations is not None and relations.ndim > 1):
+            return super().score_r(ht_batch, mode=mode, relations=relations)
+        self._before_scoring(mode)
+        heads, tails = map(self.entity_representations[0], ht_batch.T)
+        return self.interaction.score_relations(heads, self.relation_representations[0](relations), tails)
+
     def batch_loss(self, batch: SharedBatch, label_smoothing: float = 0.0) -> Tensor:
         """Compute the loss with one lookup of each row. Only the true triples' rows are regularized."""
-        entities = self.entity_representations[0]
-        positives, sides = batch.positives, corrupted_sides(self)
+        entities, interaction, positives = self.entity_representations[0], self.interaction, batch.positives
         heads, tails = entities(positives[:, 0]), entities(positives[:, 2])
         negatives = entities._plain_forward(batch.negatives)
-        positive, negative, answers = [], [], []
+        # Groups of one relation come in ever new sizes, and bfloat16's kernels are compiled for each.
+        is_rough = takes_shared_scores(self.loss, label_smoothing) and not interaction.projects
+        precision = partial(training_precision, self, positives.device) if is_rough else contextlib.nullcontext
+        true, own, shared, own_ids = [], [], [], []
         for rows, relation in self._relation_groups(positives[:, 1]):
-            self._regularize_rows(heads[rows], relation, tails[rows])
-            scores = self._interact(heads[rows], relation, tails[rows]).unsqueeze(1)
-            candidates = self.interaction.project(negatives, relation) if self.interaction.projects else negatives
-            for side in sides:
-                anchors = (heads if side == LABEL_TAIL else tails)[rows]
-                positive.append(scores)
-                negative.append(self.interaction.score_candidates(anchors, relation, candidates, side))
-                answers.append(positives[rows, 0 if side == LABEL_HEAD else 2])
-        return ranking_loss(
-            self.loss,
-            torch.cat(positive),
-            torch.cat(negative) if len(negative) > 1 else negative[0],
-            torch.cat(answers).unsqueeze(1) == batch.negatives,
-            num_entities=self.num_entities,
-            label_smoothing=label_smoothing,
+            # Even a slice of all rows costs two passes in the backward step.
+            ends = {0: heads[rows], 2: tails[rows]} if interaction.projects else {0: heads, 2: tails}
+            self._regularize_rows(ends[0], relation, ends[2])
+            true.append((rows, scores := self._interact(ends[0], relation, ends[2])))
+            candidates = interaction.project(negatives, relation) if interaction.projects else negatives
+            for side in corrupted_sides(self):
+                answer, anchor = (2, 0) if side == LABEL_TAIL else (0, 2)
+                further = [self._interact(ends[anchor], relation, ends[anchor])] if batch.self_negative else []
+                own.append(torch.stack([scores, *further], dim=1))
+                own_ids.append(positives[rows][:, [answer, anchor][: 1 + batch.self_negative]])
+                with precision():
+                    shared.append(interaction.score_candidates(ends[anchor], relation, candidates, side))
+        apply_loss = partial(shared_loss, self.loss, label_smoothing=label_smoothing)
+        drawn, scores = (batch.negatives, batch.log_weights), torch.cat(shared) if len(shared) > 1 else shared[0]
+        loss = apply_loss(torch.cat(own), scores, torch.cat(own_ids), drawn, population=self.num_entities)
+        if batch.relations is None:
+            return loss
+        if hasattr(interaction, "score_relations"):
+            others = self.relation_representations[0]._plain_forward(batch.relations.ids)
+            with precision():
+                scores = interaction.score_relations(heads, others, tails)
+        else:
+            scores = self.score_r(positives[:, ::2], relations=batch.relations.ids)
+        return loss + batch.relation_weight * apply_loss(
+            self._ungroup(true).unsqueeze(1), scores, positives[:, 1:2], batch.relations, population=self.num_relations
         )
 
     def _regularize_rows(self, heads: Tensor, relation: Sequence[Tensor], tails: Tensor) -> None:
@@ -161,20 +190,6 @@ class FastTransE(FastModel, TransE):
     """:class:`pykeen.models.TransE`, scored by distance kernels."""
 
     fast_interaction = FastTransEInteraction
-
-    def score_r(
-        self,
-        ht_batch: Tensor,
-        *,
-        slice_size: int | None = None,
-        mode: InductiveMode | None = None,
-        relations: Tensor | None = None,
-    ) -> Tensor:
-        if relations is not None and relations.ndim > 1:
-            return super().score_r(ht_batch, mode=mode, relations=relations)
-        self._before_scoring(mode)
-        heads, tails = map(self.entity_representations[0], ht_batch.T)
-        return self.interaction.score_relations(heads, self.relation_representations[0](relations), tails)
 
 
 class FastTransH(FastModel, TransH):

@@ -24,6 +24,9 @@ MODELS = (*_TEXT_MODELS, *(f"Fast{base}" for base in BASES))
 
 Config = dict[str, Any]
 
+#: Above this many entities, a wider table and Adagrad's sums for it would take gigabytes.
+_MANY_ENTITIES = 200_000
+
 # TransR starts as TransE and leaves it slowly. Random, fast projections generalise far worse.
 _TRANSR = {
     "embedding_dim": 100,
@@ -75,12 +78,12 @@ def _annealing(epochs: int) -> Config:
     return {"lr_scheduler": "CosineAnnealingLR", "lr_scheduler_kwargs": {"T_max": max(1, epochs)}}
 
 
-def _is_redundant(factory: CoreTriplesFactory, validation: Tensor | None) -> bool:
-    """Say whether most missing links join entities that already share an edge, as under inverse relations."""
+def _restated_share(factory: CoreTriplesFactory, validation: Tensor | None) -> float:
+    """Give the share of missing links that join entities which already share an edge, as under inverse relations."""
     if validation is None or not len(validation):
-        return False
+        return 0.0
     held_out, known = (pair_keys(*triples[:, ::2].T.cpu().numpy()) for triples in (validation, factory.mapped_triples))
-    return bool(np.isin(held_out, known).mean() > 0.75)
+    return float(np.isin(held_out, known).mean())
 
 
 def _is_sparse(factory: CoreTriplesFactory) -> bool:
@@ -154,20 +157,23 @@ def base_preset(
         return _bounded_preset(base, examples, epochs)
     density = factory.num_triples / factory.num_entities
     model: Config
-    loop: Config = {"num_negatives": 1024 if base == "ComplEx" else 512}
+    loop: Config = {"num_negatives": 512}
     if base == "ComplEx":
         # The more triples an entity has, the more dimensions they fill and the less they need holding back.
         penalty = min(0.15, 0.13 / density**0.33)
-        if _is_redundant(factory, validation):
-            penalty /= 5  # memorising an edge then gives away its twin
+        # The more missing links restate a known edge, the more a model gains from remembering its edges closely.
+        penalty *= max(0.2, 1 - _restated_share(factory, validation) ** 2)
+        loop["self_negative"] = True
+        if density >= 5:
+            loop |= {"num_negatives": 1024, "popularity": 0.6, "relation_weight": 0.25}
         model = {
-            "embedding_dim": 100 if density < 5 else 200,
+            "embedding_dim": 100 if density < 5 or factory.num_entities > _MANY_ENTITIES else 200,
             "entity_initializer": "small_normal",
             "relation_initializer": "small_normal",
             "regularizer": "N3",
             "regularizer_kwargs": {"weight": round(penalty, 3)},
         }
-        scale, rate = 1.0, 0.3 if density < 5 else 0.1
+        scale, rate = 1.0, 0.3 if density < 5 else 0.15
     elif base == "TransE":
         # Off the unit sphere, general entities settle nearer the centre, which fits hierarchies.
         model = {"embedding_dim": 200, "scoring_fct_norm": 2, "entity_initializer": "small_normal"}
@@ -184,7 +190,7 @@ def base_preset(
     else:
         model, scale, rate = _plain_options(base), 1.0, 0.1
         loop["num_negatives"] = 512 if base in ("DistMult", "RotatE") else 64  # the others broadcast
-    limit = _clip(3.5e6 / examples, 10, 20)
+    limit = _clip((6e6 if base == "ComplEx" else 3.5e6) / examples, 10, 20)
     epochs = limit if epochs is None else min(epochs, limit)
     return {
         "model": f"Fast{base}" if base in BASES else base,
@@ -193,6 +199,7 @@ def base_preset(
         "loss_kwargs": {"scale": scale},
         "optimizer_kwargs": _rates(base, rate),
         **_training(epochs, _batch_size(examples, steps=100, largest=1024), **loop),
+        **(_annealing(epochs) if base == "ComplEx" else {}),
         "stopper": "SampledEarly",
         "stopper_kwargs": {
             "metric": "inverse_harmonic_mean_rank",
@@ -226,7 +233,7 @@ def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> 
         "loss": "SampledSoftmax",
         "loss_kwargs": {},
         "optimizer_kwargs": {"dense_lr": 2e-3, "weight_decay": 0.05},
-        **_training(epochs, batch_size, num_negatives=256),
+        **_training(epochs, batch_size, num_negatives=256, epoch_size=400_000),
         **_annealing(epochs),
     }
 

@@ -7,6 +7,8 @@ from pykeen.models import Model
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL, InductiveMode, Target
 from torch import Tensor
 
+from pykeen_ate.evaluation.ranking import MIN_QUERIES_PER_BATCH
+
 __all__ = ["SCORES_PER_CHUNK", "QueryScoring", "make_triples"]
 
 #: The most numbers in one temporary tensor. Larger ones cost more in page faults than they save in calls.
@@ -54,7 +56,7 @@ class QueryScoring(Model):
         candidates = None if candidates is None else candidates.to(anchors.device)
         if candidates is not None and candidates.ndim > 1:
             return self.score_own_candidates(anchors, relations, target, candidates)
-        step = max(1, SCORES_PER_CHUNK // self.num_entities)
+        step = max(MIN_QUERIES_PER_BATCH, SCORES_PER_CHUNK // self.num_entities)
         if 0 < len(anchors) <= step:
             return self.score_queries(anchors, relations, target, candidates)
         width = self.num_entities if candidates is None else len(candidates)

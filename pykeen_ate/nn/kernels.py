@@ -20,7 +20,7 @@ from pykeen.nn.modules import (
     TransHInteraction,
     TransRInteraction,
 )
-from pykeen.typing import LABEL_TAIL, Target
+from pykeen.typing import LABEL_HEAD, LABEL_TAIL, Target
 from torch import Tensor
 
 __all__ = [
@@ -42,6 +42,8 @@ _EXACT_PAIRS_PER_CHUNK = 8192
 _BROADCAST_PER_CHUNK = 2**22
 #: Keeps the gradient of a distance finite at zero.
 _MIN_SQUARED = 1e-30
+#: The same in bfloat16, whose rounding would otherwise be all of a near pair's gradient.
+_MIN_ROUGH_SQUARED = 1e-3
 
 
 def pairwise_product(queries: Tensor, candidates: Tensor) -> Tensor:
@@ -52,6 +54,42 @@ def pairwise_product(queries: Tensor, candidates: Tensor) -> Tensor:
 def _flatten(x: Tensor, normal: Tensor) -> Tensor:
     """Apply TransH's projection. A stock model's normal is not of length 1, so nothing here assumes it."""
     return x - (x * normal).sum(dim=-1, keepdim=True) * normal
+
+
+def _in_two_parts(x: Tensor) -> Tensor:
+    """Write ``(n, 1)`` numbers as ``(n, 2)`` in bfloat16, whose sum has twice its precision."""
+    high = x.detach().bfloat16()
+    return torch.cat([high, (x - high).bfloat16()], dim=1)
+
+
+class _RoughRoot(torch.autograd.Function):
+    """Minus the square root, with no gradient to speak of at zero."""
+
+    @staticmethod
+    def forward(ctx: Any, squared: Tensor) -> Tensor:
+        squared = squared.clamp_min(_MIN_ROUGH_SQUARED)
+        slopes = squared.rsqrt().neg_()
+        ctx.save_for_backward(slopes)
+        return squared.mul_(slopes)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return (gradient * ctx.saved_tensors[0]).mul_(0.5)
+
+
+def _rough_squared_distance(queries: Tensor, candidates: Tensor, normals: Tensor | None) -> Tensor:
+    """Do as :func:`_squared_distance` in bfloat16. The lengths join the product, to cancel before rounding."""
+    left = (-2 * (queries if normals is None else _flatten(queries, normals))).bfloat16()
+    sizes = [_in_two_parts(x.square().sum(dim=1, keepdim=True)) for x in (queries, candidates)]
+    candidates = candidates.bfloat16()
+    squared = pairwise_product(
+        torch.cat([left, sizes[0], torch.ones_like(sizes[0])], dim=1),
+        torch.cat([candidates, torch.ones_like(sizes[1]), sizes[1]], dim=1),
+    )
+    if normals is None:
+        return squared
+    heights = pairwise_product(normals, candidates)
+    return squared + heights * heights * (normals.square().sum(dim=-1, keepdim=True) - 2).bfloat16()
 
 
 def _squared_distance(queries: Tensor, candidates: Tensor, normals: Tensor | None = None) -> Tensor:
@@ -75,6 +113,17 @@ def _squared_distance(queries: Tensor, candidates: Tensor, normals: Tensor | Non
         near = candidates[columns] if normals is None else _flatten(candidates[columns], normals[rows])
         squared[rows, columns] = (queries[rows] - near).square().sum(dim=-1)
     return squared
+
+
+def _negative_distance(
+    queries: Tensor, candidates: Tensor, normals: Tensor | None = None, *, squared: bool = False
+) -> Tensor:
+    """Score by Euclidean distance: exactly, or in bfloat16 under ``torch.autocast``."""
+    if torch.is_autocast_enabled(queries.device.type):
+        rough = _rough_squared_distance(queries, candidates, normals)
+        return -rough if squared else _RoughRoot.apply(rough)
+    exact = _squared_distance(queries, candidates, normals)
+    return -(exact if squared else exact.clamp_min(_MIN_SQUARED).sqrt())
 
 
 class FastInteraction(ABC):
@@ -120,8 +169,7 @@ class _FastTranslation(FastInteraction):
         if self.p != 2:
             distances = torch.cdist(queries, candidates, p=self.p)
             return -(distances**self.p if self.power_norm else distances)
-        squared = _squared_distance(queries, candidates, normals)
-        return -(squared if self.power_norm else squared.clamp_min(_MIN_SQUARED).sqrt())
+        return _negative_distance(queries, candidates, normals, squared=self.power_norm)
 
     def _normals(self, relation: Sequence[Tensor]) -> Tensor | None:
         return None
@@ -168,13 +216,17 @@ class FastComplExInteraction(FastInteraction, ComplExInteraction):
     """ComplEx, ranked by one real matrix product."""
 
     def forward(self, h: Tensor, r: Tensor, t: Tensor) -> Tensor:
-        return (torch.view_as_real(h * r) * torch.view_as_real(t)).sum(dim=(-2, -1))
+        return (torch.view_as_real(h * r).flatten(-2) * torch.view_as_real(t).flatten(-2)).sum(dim=-1)
 
     def score_candidates(
         self, anchors: Tensor, relation: Sequence[Tensor], candidates: Tensor, target: Target
     ) -> Tensor:
         queries = anchors * (relation[0] if target == LABEL_TAIL else relation[0].conj())
         return pairwise_product(torch.view_as_real(queries).flatten(1), torch.view_as_real(candidates).flatten(1))
+
+    def score_relations(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        """Score ``(batch, dim)`` pairs against ``(relations, dim)`` relations, to shape ``(batch, relations)``."""
+        return self.score_candidates(tails, [heads], relations, LABEL_HEAD)
 
 
 class FastDistMultInteraction(FastInteraction, DistMultInteraction):
@@ -197,8 +249,7 @@ class FastRotatEInteraction(FastInteraction, RotatEInteraction):
         self, anchors: Tensor, relation: Sequence[Tensor], candidates: Tensor, target: Target
     ) -> Tensor:
         queries = anchors * (relation[0] if target == LABEL_TAIL else relation[0].conj())
-        squared = _squared_distance(torch.view_as_real(queries).flatten(1), torch.view_as_real(candidates).flatten(1))
-        return -squared.clamp_min(_MIN_SQUARED).sqrt()
+        return _negative_distance(*(torch.view_as_real(x).flatten(1) for x in (queries, candidates)))
 
 
 class BroadcastInteraction(FastInteraction, Interaction):

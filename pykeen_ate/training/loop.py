@@ -6,10 +6,12 @@ import hashlib
 import logging
 import shutil
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pykeen.stoppers import EarlyStopper, Stopper
 from pykeen.training import TrainingLoop
@@ -19,7 +21,7 @@ from torch.utils.data import DataLoader
 
 from pykeen_ate.nn.initialization import protect_initializers
 from pykeen_ate.progress import is_watched, stage
-from pykeen_ate.training.batches import SharedBatch, SharedBatches, batch_loss
+from pykeen_ate.training.batches import Corruption, SharedBatch, SharedBatches, batch_loss
 from pykeen_ate.training.optimizer import mark_matrices, sparse_gradients
 from pykeen_ate.training.snapshot import read_snapshot, write_snapshot
 
@@ -63,6 +65,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
     :param num_negatives: the entities drawn for each batch
     :param relation_run: see :class:`~pykeen_ate.training.batches.SharedBatches`
     :param epoch_size: likewise
+    :param popularity: see :class:`~pykeen_ate.training.batches.Corruption`, as for the next three
     :param resume_directory: where to keep the state between epochs, without pickle. The same training, started
         again, goes on from there.
     :param resume_seconds: the least time between two writes of that state
@@ -74,6 +77,10 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
         num_negatives: int = 1024,
         relation_run: int | None = None,
         epoch_size: int | None = None,
+        popularity: float = 0.0,
+        relation_weight: float = 0.0,
+        num_negative_relations: int = 128,
+        self_negative: bool = False,
         resume_directory: str | None = None,
         resume_seconds: float = 30.0,
         **kwargs: Any,
@@ -82,6 +89,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
         if self.loss_weighter is not None or self.mode is not None:
             raise ValueError("The SharedNegatives loop supports neither loss weights nor PyKEEN's inductive modes.")
         self.num_negatives, self.relation_run, self.epoch_size = num_negatives, relation_run, epoch_size
+        self.corruption = Corruption(popularity, relation_weight, num_negative_relations, self_negative)
         self.resume_directory, self.resume_seconds = resume_directory, resume_seconds
         self._snapshot: Path | None = None
         self._stopper: EarlyStopper | None = None
@@ -118,7 +126,9 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
         # PyKEEN's own bars would also be written to a log.
         bar = {"desc": "Training", "disable": not is_watched(), **(kwargs.get("tqdm_kwargs") or {})}
         kwargs |= {"use_tqdm_batch": kwargs.get("use_tqdm_batch", True) and is_watched(), "tqdm_kwargs": bar}
-        with stage(bar["desc"]), _old_objects_frozen(), sparse_gradients(self.model, self.optimizer):
+        quiet = warnings.catch_warnings()
+        with stage(bar["desc"]), _old_objects_frozen(), sparse_gradients(self.model, self.optimizer), quiet:
+            warnings.filterwarnings("ignore", "The epoch parameter in `scheduler.step")  # PyKEEN passes it
             losses = super().train(triples_factory, *args, **kwargs)
         self.model.zero_grad()
         self._keep_best_weights()
@@ -168,13 +178,15 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
         settings += [args, options, loss]
         settings.append(self.lr_scheduler and self.lr_scheduler.state_dict())
         settings.append(self.epoch_size)
+        if self.corruption != Corruption():
+            settings.append(self.corruption)
         tensors = [factory.mapped_triples, *self.model.state_dict().values()]
         if self._stopper is not None:
             settings.append(self._stopper.get_summary_dict())
             tensors.append(self._stopper.evaluation_triples_factory.mapped_triples)
         digest = hashlib.sha256(repr(settings).encode())
         for tensor in tensors:
-            digest.update(tensor.cpu().numpy().tobytes())
+            digest.update(np.ascontiguousarray(tensor.cpu().numpy()).data)
         return digest.hexdigest()[:32]
 
     def _progress(self, *, finished: bool) -> dict[str, Any]:
@@ -232,6 +244,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
             relation_run=self.relation_run,
             epoch_size=self.epoch_size,
             drop_last=drop_last,
+            corruption=self.corruption,
         )
         # A batch is a slice and one random draw: workers or pinned memory would only add to that.
         return DataLoader(batches, batch_size=None)

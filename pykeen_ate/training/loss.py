@@ -12,6 +12,27 @@ from torch.nn import functional as F
 
 __all__ = ["SampledSoftmaxLoss"]
 
+#: A logit that counts for nothing. Unlike minus infinity, a whole row of it has a softmax.
+_IGNORED = -1e30
+
+
+class _LogSumExp(torch.autograd.Function):
+    """``log Σ weight · exp(scale · score)`` over each row, in two passes forward and one backward."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, scale: float, log_weights: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        logits = torch.add(log_weights.to(scores.dtype), scores, alpha=scale)
+        logits[rows, columns] = _IGNORED
+        shares = logits.softmax(dim=1)
+        ctx.save_for_backward(shares)
+        ctx.scale = scale
+        return logits.amax(dim=1, keepdim=True).float() - shares.amax(dim=1, keepdim=True).float().log()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        (shares,) = ctx.saved_tensors
+        return shares * (ctx.scale * gradient).to(shares.dtype), None, None, None, None
+
 
 @parse_docdata
 class SampledSoftmaxLoss(CrossEntropyLoss):
@@ -55,6 +76,19 @@ class SampledSoftmaxLoss(CrossEntropyLoss):
             label_smoothing=label_smoothing or 0.0,
             reduction=self.reduction,
         )
+
+    def process_shared_scores(
+        self, own: Tensor, shared: Tensor, log_weights: Tensor, ignored: tuple[Tensor, Tensor]
+    ) -> Tensor:
+        """Do as :meth:`process_slcwa_scores`, faster, for negatives that a batch shares.
+
+        :param own: shape ``(batch, n)``: the true triple's score, and then those of negatives that count once
+        :param shared: shape ``(batch, negatives)``, in any precision
+        :param log_weights: shape ``(negatives,)``; the logarithm of how many candidates each stands for
+        :param ignored: the rows and columns of ``shared`` that are no negatives
+        """
+        logits = torch.cat([own * self.scale, _LogSumExp.apply(shared, self.scale, log_weights, *ignored)], dim=1)
+        return F.cross_entropy(logits, logits.new_zeros(len(logits), dtype=torch.long), reduction=self.reduction)
 
     def process_lcwa_scores(self, predictions: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return super().process_lcwa_scores(predictions * self.scale, *args, **kwargs)

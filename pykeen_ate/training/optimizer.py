@@ -63,8 +63,8 @@ class AdagradAdam(torch.optim.Optimizer):
         rows, positions = weight.grad._indices()[0].unique(return_inverse=True)
         gradient = weight.new_zeros(len(rows), weight.shape[1]).index_add_(0, positions, weight.grad._values())
         sums = state["sum"].index_select(0, rows).addcmul_(gradient, gradient)
-        state["sum"].index_copy_(0, rows, sums)
-        weight.index_add_(0, rows, gradient.div_(sums.sqrt_().add_(1e-10)).mul_(-lr))
+        state["sum"].index_put_((rows,), sums)
+        weight.index_add_(0, rows, gradient.mul_(sums.add_(1e-20).rsqrt_()), alpha=-lr)
 
     def _adamw(self, weight: Tensor, gradient: Tensor, lr: float, weight_decay: float) -> None:
         state = self.state[weight]

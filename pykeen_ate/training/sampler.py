@@ -1,12 +1,44 @@
 """Negatives that a whole batch shares."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from pykeen.sampling import NegativeSampler
 from torch import Tensor
 
-__all__ = ["SharedNegativeSampler"]
+__all__ = ["Draw", "PopularitySampler", "SharedNegativeSampler"]
+
+
+class Draw(NamedTuple):
+    """Drawn ids, and the logarithm of how many candidates each stands for. Both have shape ``(drawn,)``."""
+
+    ids: Tensor
+    log_weights: Tensor
+
+
+class PopularitySampler:
+    """Draws ids with a chance that grows with how often they occur, and weighs them so that sums stay unbiased.
+
+    Popular candidates hold most of a softmax, so few of them estimate it better than many uniform ones.
+
+    :param occurrences: ids of any shape, with repeats
+    :param size: the ids in a draw. With no more distinct ids than that, a draw has each once.
+    :param power: the chance is in proportion to the count to this power
+    """
+
+    def __init__(self, occurrences: Tensor, size: int, power: float) -> None:
+        self.ids, counts = occurrences.unique(return_counts=True)
+        chances = counts.double() ** power
+        chances /= chances.sum()
+        self.size, self.bounds, self.log_weights = size, chances.cumsum(0)[:-1], -(size * chances).log().float()
+
+    def draw(self) -> Draw:
+        """Draw one id from each of ``size`` equally likely stretches."""
+        if len(self.ids) <= self.size:
+            return Draw(self.ids, torch.zeros(len(self.ids)))
+        points = (torch.arange(self.size) + torch.rand(self.size, dtype=torch.double)) / self.size
+        positions = torch.searchsorted(self.bounds, points)
+        return Draw(self.ids[positions], self.log_weights[positions])
 
 
 class SharedNegativeSampler(NegativeSampler):

@@ -35,12 +35,15 @@ def labelled_toy():
     return TextDataset.from_frames(training, *others, entities=toy.entities)
 
 
-def test_complex_is_held_back_less_where_missing_links_have_a_twin():
-    def penalty(validation, testing):
+def test_complex_is_held_back_less_the_more_missing_links_have_a_twin():
+    def penalty(twins, testing=SKIPS[:1]):
+        validation = REVERSED[1 : 1 + twins] + SKIPS[1 + twins :]
         return preset("FastComplEx", CHAIN, validation, testing)["model_kwargs"]["regularizer_kwargs"]["weight"]
 
-    assert penalty(REVERSED[1:], SKIPS) == pytest.approx(penalty(SKIPS[1:], SKIPS[:1]) / 5, abs=1e-3)
-    assert penalty(SKIPS[1:], REVERSED) == penalty(SKIPS[1:], SKIPS[:1])
+    penalties = [penalty(twins) for twins in (0, 15, 25, 32, 39)]
+    assert penalties == sorted(set(penalties), reverse=True)
+    assert penalties[-1] > 0
+    assert penalty(0, REVERSED) == penalties[0]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pykeen_ate
 from pykeen_ate.models.presets import BASES
 from pykeen_ate.training import AdagradAdam, SharedNegativeSampler, SharedNegativesTrainingLoop
 from pykeen_ate.training.batches import SharedBatches, ranking_loss, training_triples
+from pykeen_ate.training.sampler import PopularitySampler
 from tests.toy import LargestTensor, all_scores, run, toy_dataset
 
 OURS = {"training_loop": "SharedNegatives", "optimizer": "AdagradAdam", "loss": "SampledSoftmax"}
@@ -95,6 +96,14 @@ def test_entities_without_training_triples_are_never_negatives():
         assert negatives.shape == (3, count, 3)
         assert ((negatives != triples[:, None]).sum(dim=2) <= 1).all()
         assert {*sampler.draw().tolist(), *negatives[..., ::2].flatten().tolist()} <= {0, 2, 4, 6}
+
+
+def test_popular_ids_are_drawn_more_and_weigh_less():
+    torch.manual_seed(0)
+    sampler = PopularitySampler(torch.tensor([2] * 64 + [5] * 4 + [7, 8, 9]), size=3, power=0.5)
+    ids, log_weights = map(torch.cat, zip(*(sampler.draw() for _ in range(2000)), strict=True))
+    assert (ids == 2).float().mean() == pytest.approx(8 / 13, abs=0.01)
+    assert (ids.bincount(log_weights.exp()) / 2000).tolist() == pytest.approx([0, 0, 1, 0, 0, 1, 0, 1, 1, 1], abs=0.1)
 
 
 @pytest.mark.parametrize("relation_run", [None, 4])
