@@ -227,7 +227,9 @@ def paper_base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | N
 def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> Config:
     """Give the training settings of TextFusion's description model."""
     batch_size = _batch_size(factory.num_triples, steps=50, largest=512)
-    limit = _clip(1200 * batch_size / factory.num_triples, 2, 8)
+    # The fewer triples an entity has, the more its text has to say, and the more epochs it takes to be read as often.
+    for_text = 24 * factory.num_entities / factory.num_triples
+    limit = _clip(max(min(8, 1200 * batch_size / factory.num_triples), for_text), 2, 12)
     epochs = limit if epochs is None else min(epochs, limit)
     return {
         "loss": "SampledSoftmax",
