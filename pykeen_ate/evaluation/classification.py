@@ -43,13 +43,17 @@ def classification_scores(
     """Score ``(n, 3)`` triples, with the factory's relation ids, for classification: shape ``(n,)``, on the CPU.
 
     This is the model's own ``classification_scores`` if it has one, and otherwise its ``predict_hrt``. For a model
-    with inverse triples, it is the mean of both directions.
+    with inverse triples, it is the mean of both directions. For one with a ``softmax_scale``, it is the log-probability
+    of the tail.
     """
     model.eval()
     scores, size = [torch.empty(0)], batch_size or 1024
     for batch in progress(triples.split(size) if len(triples) else (), "Scoring", disable=None if use_tqdm else True):
         if hasattr(model, "classification_scores"):
             values = model.classification_scores(batch)  # type: ignore[operator]
+        elif scale := getattr(model, "softmax_scale", None):
+            edges = model._prepare_batch(batch, index_relation=1)
+            values = scale * model.score_hrt(edges).squeeze(1) - model.log_partitions(edges)  # type: ignore[operator]
         else:
             values = model.predict_hrt(batch)
             if model.use_inverse_triples:

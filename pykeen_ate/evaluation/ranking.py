@@ -1,5 +1,6 @@
 """Filtered and raw ranks of each triple, in one pass."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -88,7 +89,8 @@ def rank_triples(
         **(tqdm_kwargs or {}),
         "total": len(targets) * len(triples),
     }
-    with progress(None, options.pop("desc", "Ranking"), **options) as bar:
+    remembering = getattr(model, "remembering", contextlib.nullcontext)  # for work that the batches share
+    with progress(None, options.pop("desc", "Ranking"), **options) as bar, remembering():
         for target in targets:
             # With its columns reordered, every query asks for a tail.
             edges, posed = Edges(facts[:, _COLUMNS[target]]), triples[:, _COLUMNS[target]]

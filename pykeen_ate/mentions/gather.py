@@ -16,7 +16,7 @@ from pykeen_ate.mentions.linker import table_language
 from pykeen_ate.mentions.store import Mentions
 from pykeen_ate.text.table import TextTable
 
-__all__ = ["gather_mentions", "select"]
+__all__ = ["gather_mentions", "select", "select_or_best"]
 
 logger = logging.getLogger(__name__)
 
@@ -96,6 +96,22 @@ def select(
     positions, rows, swapped = mentions.find(heads, tails)
     best = _best(positions, relation_filter.margin(mentions, rows, swapped, np.asarray(relations)[positions]), limit)
     return positions[best], rows[best], swapped[best]
+
+
+def select_or_best(
+    mentions: Mentions,
+    relation_filter: RelationFilter,
+    heads: np.ndarray,
+    tails: np.ndarray,
+    relations: np.ndarray,
+    limit: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Do as :func:`select`, but give a triple whose rows all fail the filter its best one. A fourth array marks it."""
+    positions, rows, swapped = mentions.find(heads, tails)
+    margins = relation_filter.margin(mentions, rows, swapped, np.asarray(relations)[positions])
+    order = np.lexsort((-margins, positions))
+    best = order[rank_in_groups(positions[order]) < np.where(margins[order] >= 0, limit, 1)]
+    return positions[best], rows[best], swapped[best], margins[best] < 0
 
 
 def _best(groups: np.ndarray, margins: np.ndarray, limit: int) -> np.ndarray:

@@ -3,17 +3,37 @@
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from torch import Tensor
 
 from pykeen_ate.graph.directions import Directed
-from pykeen_ate.mentions import Kind, MentionIndex, Mentions, RelationFilter, gather_mentions, load_filter, select
+from pykeen_ate.mentions import Kind, MentionIndex, Mentions, RelationFilter, gather_mentions, load_filter
+from pykeen_ate.mentions.gather import select_or_best
 from pykeen_ate.text.resolve import SKIPGRAM, VectorSource, make_word_vectors
 from pykeen_ate.text.table import TextTable
 
-__all__ = ["TripleMentions"]
+__all__ = ["GROUPS", "Offers", "TripleMentions"]
+
+#: What a triple's best sentence can be: of each kind, one that passes the filter, and then one that fails it.
+GROUPS = tuple(f"{kind.name.lower()}{suffix}" for suffix in ("", ", rejected") for kind in Kind)
+
+
+class Offers(NamedTuple):
+    """The sentences that some triples could read. All arrays have one entry for each sentence."""
+
+    #: The triples' positions, sorted. A triple's best sentence comes first.
+    positions: np.ndarray
+    rows: np.ndarray
+    #: Whether the triple's head is the row's second entity.
+    swapped: np.ndarray
+    #: The position in :data:`GROUPS` of the triple's best sentence.
+    groups: np.ndarray
+
+    def subset(self, kept: np.ndarray) -> "Offers":
+        """Keep the entries that a mask marks."""
+        return Offers(*(x[kept] for x in self))
 
 
 class GraphText(Protocol):
@@ -74,13 +94,18 @@ class TripleMentions:
         return cls(mentions, relation_filter, inverse_triples)
 
     def select(self, triples: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Choose up to ``limit`` rows of the mentions for each of ``(n, 3)`` triples.
+        """Choose up to ``limit`` rows that pass the filter for each of ``(n, 3)`` triples.
 
         :returns: the triples' positions, sorted; the rows; and whether the triple's head is the row's second entity
         """
+        offers = self.offers(triples, limit)
+        return offers.subset(offers.groups < len(Kind))[:3]
+
+    def offers(self, triples: np.ndarray, limit: int) -> Offers:
+        """Do as :meth:`select`, but give a triple whose rows all fail the filter the best of them."""
         heads, relations, tails = triples[:, 0], triples[:, 1], triples[:, 2]
         flipped = Directed.is_backward(relations) & self.inverse_triples
-        positions, rows, swapped = select(
+        positions, rows, swapped, rejected = select_or_best(
             self.mentions,
             self.relation_filter,
             np.where(flipped, tails, heads),
@@ -88,7 +113,8 @@ class TripleMentions:
             Directed.relation(relations) if self.inverse_triples else relations,
             limit,
         )
-        return positions, rows, swapped != flipped[positions]
+        groups = self.mentions.kinds[self.mentions.sentence[rows]].astype(np.int64) + len(Kind) * rejected
+        return Offers(positions, rows, swapped != flipped[positions], groups[positions.searchsorted(positions)])
 
     def other_sentences(self) -> list[str]:
         """List the sentences that are not an entity's description."""

@@ -36,6 +36,8 @@ def describe_model(model: Any) -> tuple[str, dict[str, Any]]:
     for option, attribute in (("scoring_fct_norm", "p"), ("power_norm", "power_norm")):
         if option in parameters and hasattr(model.interaction, attribute):
             options[option] = getattr(model.interaction, attribute)
+    if getattr(model, "softmax_scale", None):
+        options["softmax_scale"] = model.softmax_scale
     return (registered[0] if registered else type(model)).__name__, options
 
 

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 import torch
 from pykeen.models import ComplEx, ERModel, TransE, TransH, TransR
-from pykeen.nn.representation import constrainer_resolver
 from pykeen.typing import LABEL_TAIL, Constrainer, Hint, InductiveMode, Target
+from pykeen.utils import upgrade_to_sequence
 from torch import Tensor
 
+from pykeen_ate.evaluation.ranking import MIN_QUERIES_PER_BATCH
 from pykeen_ate.models.scoring import SCORES_PER_CHUNK, QueryScoring
 from pykeen_ate.nn.cache import WeightCache
 from pykeen_ate.nn.initialization import protect_initializers
@@ -33,6 +34,8 @@ class FastModel(QueryScoring, ERModel):
 
     interaction: Any
     fast_interaction: ClassVar[Callable[..., Any]]
+    #: See :class:`_Options`.
+    softmax_scale: float | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Swapping the interaction as the stock constructor sets it lets us inherit that constructor, with the
@@ -126,6 +129,15 @@ class FastModel(QueryScoring, ERModel):
             ]
         )
 
+    def log_partitions(self, triples: Tensor) -> Tensor:
+        """Give ``log Σ exp(softmax_scale · score)`` over all tails for each of ``(batch, 3)`` triples."""
+        queries, positions = triples[:, :2].unique(dim=0, return_inverse=True)
+        sums = []
+        for chunk in queries.split(MIN_QUERIES_PER_BATCH):
+            logits = self.score_t(chunk).mul_(self.softmax_scale or 1.0)
+            sums.append(logits.amax(dim=1) - logits.softmax(dim=1).amax(dim=1).log())  # faster than `logsumexp`
+        return torch.cat(sums)[positions]
+
     def score_hrt(self, hrt_batch: Tensor, *, mode: InductiveMode | None = None) -> Tensor:
         if self.training and not self.interaction.projects:
             return ERModel.score_hrt(self, hrt_batch, mode=mode)  # regularizers count calls, so make just the one
@@ -186,35 +198,44 @@ class FastModel(QueryScoring, ERModel):
         """Stand in for any penalty on whole matrices, whose cost would grow with the graph."""
 
 
-class FastTransE(FastModel, TransE):
+class _Options(ERModel):
+    """Takes our own options from what a stock constructor passes on.
+
+    :param softmax_scale: if given, a triple is classified by the log-probability of its tail, under the softmax of all
+        tails' scores times this. A softmax loss leaves each query's scores free to shift, so no threshold fits them.
+    :param entity_constrainer: for the stock models that take none, as is ``relation_constrainer``
+    """
+
+    def __init__(
+        self,
+        *,
+        softmax_scale: float | None = None,
+        entity_constrainer: Hint[Constrainer] = None,
+        relation_constrainer: Hint[Constrainer] = None,
+        **kwargs: Any,
+    ) -> None:
+        for kind, constrainer in (("entity", entity_constrainer), ("relation", relation_constrainer)):
+            if constrainer is not None:
+                key = f"{kind}_representations_kwargs"
+                first, *others = upgrade_to_sequence(kwargs[key])
+                kwargs[key] = [{**first, "constrainer": constrainer}, *others]
+        super().__init__(**kwargs)
+        self.softmax_scale = softmax_scale
+
+
+class FastTransE(FastModel, TransE, _Options):
     """:class:`pykeen.models.TransE`, scored by distance kernels."""
 
     fast_interaction = FastTransEInteraction
 
 
-class FastTransH(FastModel, TransH):
+class FastTransH(FastModel, TransH, _Options):
     """:class:`pykeen.models.TransH`, scored by distance kernels.
 
     Training keeps the hyperplane's normal at length 1, as TransH requires. PyKEEN constrains the translation instead.
     """
 
     fast_interaction = FastTransHInteraction
-
-    def __init__(  # type: ignore[no-untyped-def]
-        self,
-        *,
-        embedding_dim: int = 50,
-        scoring_fct_norm: int = 2,
-        power_norm: bool = False,
-        entity_constrainer: Hint[Constrainer] = None,
-        **kwargs,
-    ) -> None:
-        """Take the stock model's arguments, and an ``entity_constrainer`` as TransE does."""
-        super().__init__(
-            embedding_dim=embedding_dim, scoring_fct_norm=scoring_fct_norm, power_norm=power_norm, **kwargs
-        )
-        entities: Any = self.entity_representations[0]
-        entities.constrainer = constrainer_resolver.make_safe(entity_constrainer)
 
     def _reset_parameters_(self) -> None:
         normal, translation = self.relation_representations
@@ -228,13 +249,13 @@ class FastTransH(FastModel, TransH):
         self.weight_regularizers[1].update(*relation)
 
 
-class FastTransR(FastModel, TransR):
+class FastTransR(FastModel, TransR, _Options):
     """:class:`pykeen.models.TransR`, with one projection of the entities for all of a relation's queries."""
 
     fast_interaction = FastTransRInteraction
 
 
-class FastComplEx(FastModel, ComplEx):
+class FastComplEx(FastModel, ComplEx, _Options):
     """:class:`pykeen.models.ComplEx`, scored by one matrix product."""
 
     fast_interaction = FastComplExInteraction

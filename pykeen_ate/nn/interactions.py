@@ -1,6 +1,7 @@
 """ATE and AATE as PyKEEN interactions (An et al. 2018, sections 3.2 and 3.3)."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,14 +13,20 @@ from pykeen.nn.modules import TransHInteraction
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
+from pykeen_ate.arrays import first_of_groups
 from pykeen_ate.datasets import get_context
 from pykeen_ate.datasets.readers import TextSource
-from pykeen_ate.mentions.triple_mentions import TripleMentions
+from pykeen_ate.mentions import Kind
+from pykeen_ate.mentions.triple_mentions import GROUPS, Offers, TripleMentions
 from pykeen_ate.nn.attention import MeanPooling, MutualAttention, TextVectors, TokenStates, mix
+from pykeen_ate.nn.cache import RowMemo
 from pykeen_ate.nn.representations import TEXTS_PER_CHUNK, DescriptionRepresentation
 from pykeen_ate.text.vocabulary import HEAD_TAG, PADDING, TAIL_TAG
 
-__all__ = ["AATEInteraction", "ATEInteraction"]
+__all__ = ["AS_ALPHA", "AATEInteraction", "ATEInteraction"]
+
+#: In a table of α, this stands for the single α if the sentence passes the filter, and for 1 if it fails.
+AS_ALPHA = -1.0
 
 
 @parse_docdata
@@ -44,6 +51,9 @@ class ATEInteraction(Interaction):
 
     pooling_class: ClassVar[type[MeanPooling]] = MeanPooling
     alpha: Tensor
+    #: α by relation and group of sentences, or :data:`AS_ALPHA`.
+    alphas: Tensor
+    _memo: RowMemo | None = None
 
     def __init__(
         self,
@@ -98,6 +108,7 @@ class ATEInteraction(Interaction):
             encoder.dim, self.descriptions.projection, entity_dim, relation_dim or entity_dim
         )
         self.register_buffer("alpha", torch.tensor(float(alpha)))
+        self.register_buffer("alphas", torch.full((triples_factory.num_relations, len(GROUPS)), AS_ALPHA))
         self.max_mentions, self.max_tokens = max_mentions, max_tokens
         # The last entry is where padding, -1, lands.
         word_ids = self.descriptions.vocabulary.ids(self.mentions.mentions.words)
@@ -119,20 +130,60 @@ class ATEInteraction(Interaction):
         head, tail = map(TokenStates, states.chunk(2), mask.chunk(2))
         return self.pooling(head, mention, tail)
 
+    def alpha_table(self, alpha: float | None = None) -> Tensor:
+        """Give α as a table of shape ``(relations, groups)``: the current one, or that of a single α."""
+        passes = torch.arange(len(GROUPS), device=self.alpha.device) < len(Kind)
+        single = torch.where(passes, self.alpha if alpha is None else alpha, 1.0)
+        return torch.where((self.alphas == AS_ALPHA) | (alpha is not None), single, self.alphas)
+
+    def offers(self, triples: Tensor, table: Tensor) -> Offers:
+        """Find the sentences that ``(batch, 3)`` triples read: those whose α in a table is below 1."""
+        ids, is_read = triples.cpu().numpy(), (table < 1).cpu().numpy()
+        wanted = np.flatnonzero(is_read.any(axis=1)[ids[:, 1]])
+        offers = self.mentions.offers(ids[wanted], self.max_mentions)
+        offers = offers._replace(positions=wanted[offers.positions])
+        return offers.subset(is_read[ids[offers.positions, 1], offers.groups])
+
     def read(self, triples: Tensor) -> tuple[Tensor, TextVectors]:
-        """Find which of ``(batch, 3)`` triples have a mention: their positions, and their text vectors."""
-        positions, rows, swapped = self.mentions.select(triples.cpu().numpy(), self.max_mentions)
+        """Find which of ``(batch, 3)`` triples have a mention that passes the filter: positions, and text vectors."""
+        return self._encode(triples, *self.mentions.select(triples.cpu().numpy(), self.max_mentions))
+
+    def read_with(self, triples: Tensor, table: Tensor) -> tuple[Tensor, TextVectors, Tensor]:
+        """Do as :meth:`read` for the triples whose α in a table is below 1, and give their groups too."""
+        offers = self.offers(triples, table)
+        groups = torch.as_tensor(offers.groups[first_of_groups(offers.positions)], device=triples.device)
+        return *self._encode(triples, *offers[:3]), groups
+
+    @contextlib.contextmanager
+    def remembering(self) -> Iterator[None]:
+        """Read each sentence only once for a while, in which the weights must not change."""
+        before, self._memo = self._memo, RowMemo(2 * len(self.mentions.mentions))
+        try:
+            yield
+        finally:
+            self._memo = before
+
+    def _encode(
+        self, triples: Tensor, positions: np.ndarray, rows: np.ndarray, swapped: np.ndarray
+    ) -> tuple[Tensor, TextVectors]:
         owners = torch.as_tensor(positions, device=triples.device)
         if not len(owners):
             return owners, TextVectors(*torch.zeros(3, 0, 1, device=triples.device))
-        # Training keeps every activation anyway, and gains from encoding repeated texts once.
-        step = len(owners) if self.training else TEXTS_PER_CHUNK
-        tokens = self.mention_tokens(rows, swapped)
-        chunks = [
-            self.pool(part[:, 0], part_tokens, part[:, 2])[0]
-            for part, part_tokens in zip(triples[owners].split(step), tokens.split(step), strict=True)
-        ]
-        vectors = [torch.cat(parts) for parts in zip(*chunks, strict=True)]
+
+        def compute(part: np.ndarray) -> list[Tensor]:
+            # Training keeps every activation anyway, and gains from encoding repeated texts once.
+            step = len(part) if self.training else TEXTS_PER_CHUNK
+            pairs, tokens = triples[owners[part]], self.mention_tokens(rows[part], swapped[part])
+            chunks = [
+                self.pool(pair[:, 0], chunk, pair[:, 2])[0]
+                for pair, chunk in zip(pairs.split(step), tokens.split(step), strict=True)
+            ]
+            return [torch.cat(parts) for parts in zip(*chunks, strict=True)]
+
+        if self._memo is None or torch.is_grad_enabled():
+            vectors = compute(np.arange(len(rows)))
+        else:  # the vectors depend on the sentence and its direction, and not on the relation
+            vectors = self._memo.get(2 * rows + swapped, compute)
         mentioned, groups, counts = owners.unique_consecutive(return_inverse=True, return_counts=True)
         if len(mentioned) < len(owners):
             vectors = [
@@ -145,19 +196,20 @@ class ATEInteraction(Interaction):
         (heads, head_ids), (*relation, relation_ids), (tails, tail_ids) = h, r, t
         scores = self._score_base(heads, relation, tails)
         triples = torch.cat(torch.broadcast_tensors(head_ids, relation_ids, tail_ids), dim=-1)
-        mentioned, text = self.read(triples.reshape(-1, 3))
+        triples, table = triples.reshape(-1, 3), self.alpha_table()
+        mentioned, text, groups = self.read_with(triples, table)
         if not len(mentioned):
             return scores
-        where = torch.unravel_index(mentioned, scores.shape)
+        where, alpha = torch.unravel_index(mentioned, scores.shape), table[triples[mentioned, 1], groups].unsqueeze(1)
 
         def pick(x: Tensor, ids: Tensor) -> Tensor:
             return x.expand(*scores.shape, *x.shape[ids.ndim - 1 :])[where]
 
         relation = [pick(x, relation_ids) for x in relation]
         index = 1 if isinstance(self.base, TransHInteraction) else 0  # the translation follows the normal
-        relation[index] = mix(relation[index], text.relation, self.alpha)
+        relation[index] = mix(relation[index], text.relation, alpha)
         heads, tails = pick(heads, head_ids), pick(tails, tail_ids)
-        mixed = self._score_base(mix(heads, text.head, self.alpha), relation, mix(tails, text.tail, self.alpha))
+        mixed = self._score_base(mix(heads, text.head, alpha), relation, mix(tails, text.tail, alpha))
         return scores.index_put(where, mixed)
 
     def _score_base(self, heads: Tensor, relation: Sequence[Tensor], tails: Tensor) -> Tensor:

@@ -48,6 +48,10 @@ _MIN_ROUGH_SQUARED = 1e-3
 
 def pairwise_product(queries: Tensor, candidates: Tensor) -> Tensor:
     """Multiply ``(batch, dim)`` queries with ``(candidates, dim)`` candidates to ``(batch, candidates)``."""
+    is_plain = queries.device.type == "cpu" and queries.dtype == candidates.dtype == torch.float32
+    if is_plain and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu"):
+        # On AMD's processors NumPy's OpenBLAS is several times as fast as torch's MKL.
+        return torch.from_numpy(queries.detach().numpy() @ candidates.detach().numpy().T)
     return queries @ candidates.T
 
 

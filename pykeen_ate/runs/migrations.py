@@ -8,6 +8,7 @@ import torch
 from pykeen.models import Model
 from torch import Tensor
 
+from pykeen_ate.models.ate import ATE
 from pykeen_ate.models.fusion import FusionModel
 
 __all__ = ["has_outdated_gates", "held_out_in_format_1", "migrate_settings", "migrate_weights"]
@@ -59,6 +60,8 @@ def has_outdated_gates(model: Model) -> bool:
 
 def migrate_weights(model: Model, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Give the weights for a rebuilt model. Outdated gates are left out, so that the model fits them again."""
+    if isinstance(model, ATE):  # format 1 has a single α, which a new table of them refers to
+        return {"interaction.alphas": model.interaction.alphas} | dict(weights)
     if not has_outdated_gates(model):
         return dict(weights)
     logger.warning(

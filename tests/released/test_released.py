@@ -148,17 +148,22 @@ def test_an_index_has_all_its_sentences(released, predictors):
     assert index.coverage(graph.entities, graph.splits["training"].numpy()).to_dict("list") == expected["coverage"]
 
 
-def test_an_interrupted_training_resumes(released, predictors, tmp_path, caplog):
+def test_an_interrupted_training_resumes(released, predictors, tmp_path, caplog, monkeypatch):
     graph = predictors["RotatE"].graph
     training = graph.factory()
     others = (training.clone_and_exchange_triples(graph.splits[split]) for split in ("testing", "validation"))
     options = {"embedding_dim": 4, "entity_initializer": "uniform", "relation_initializer": "uniform"}
     state = shutil.copytree(released / "resume", tmp_path / "resume")
+    # A state is known by its settings, and these are the released preset's. That version trained in float32.
+    settings = {
+        "model_kwargs": {**options, "regularizer_kwargs": {"weight": 0.11}},
+        "training_loop_kwargs": {"num_negatives": 1024, "self_negative": False},
+        "lr_scheduler": None,
+    }
+    monkeypatch.setattr("pykeen_ate.nn.precision.has_fast_bfloat16", lambda _: False)
     with caplog.at_level(logging.INFO, "pykeen_ate"):
         dataset = pykeen_ate.TextDataset(training, *others)
-        result = pykeen_ate.train(
-            dataset, "FastComplEx", epochs=4, model_kwargs=options, resume_directory=state, device="cpu"
-        )
+        result = pykeen_ate.train(dataset, "FastComplEx", epochs=4, resume_directory=state, device="cpu", **settings)
     assert "Resuming after epoch 2" in caplog.text
     actual = {**result.model.state_dict(), "losses": torch.tensor(result.losses)}
     assert_close(actual, load_file(released / "answers/resume.safetensors"))

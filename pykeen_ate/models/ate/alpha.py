@@ -1,69 +1,193 @@
-"""Choosing ATE's α on the validation triples. The text is read once, and only the mixing is repeated."""
+"""Choosing ATE's α on the validation triples. The text is read once, and only the mixing is repeated.
+
+A *choice* is a table of positions in :data:`ALPHAS`, shape ``(units, groups)``. A unit is a relation, and a group is
+one of :data:`~pykeen_ate.mentions.triple_mentions.GROUPS`.
+"""
 
 import logging
+from abc import ABC, abstractmethod
 
 import torch
-from pykeen.typing import LABEL_HEAD, LABEL_TAIL
+from pykeen.typing import LABEL_HEAD, LABEL_TAIL, Target
 from torch import Tensor
 
 from pykeen_ate.datasets import LabelledTriples
 from pykeen_ate.evaluation import fit_thresholds
-from pykeen_ate.evaluation.ranking import count_ranks
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.edges import Edges
-from pykeen_ate.graph.splits import sample_rows
+from pykeen_ate.mentions import Kind
+from pykeen_ate.mentions.triple_mentions import GROUPS
 from pykeen_ate.models.ate.mixing import TextMixing
+from pykeen_ate.models.scoring import make_triples
+from pykeen_ate.nn.attention import TextVectors
+from pykeen_ate.nn.representations import TEXTS_PER_CHUNK
 from pykeen_ate.progress import progress
 
-__all__ = ["choose_alpha"]
+__all__ = ["choose_alphas"]
 
 logger = logging.getLogger(__name__)
 
 #: From 1 downwards, so that a tie goes to the structure.
-ALPHAS = (1.0, 0.9, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5, 0.45, 0.4, 0.3, 0.2)
-MAX_TRIPLES, _TRIPLES_PER_BATCH = 1000, 32
+ALPHAS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.25)
+#: Ranking stops at so many validation triples, or once so many candidates with a mention were scored.
+MAX_TRIPLES, _MAX_CANDIDATES, _TRIPLES_PER_BATCH = 3000, 300_000, 64
+#: A group leaves α = 1, and a relation its group's α, only for a gain of so many standard errors.
+_GROUP_EVIDENCE, _RELATION_EVIDENCE = 1.0, 2.0
+_HITS_AT = 10
 
 
-def choose_alpha(model: TextMixing, labelled: LabelledTriples | None) -> float:
-    """Give the α with the best accuracy if the validation triples are labelled (section 4.3), or else the best MRR."""
-    quality = _mean_reciprocal_ranks(model) if labelled is None else _accuracies(model, labelled)
-    logger.info("Validation by α: %s", {alpha: round(x, 4) for alpha, x in zip(ALPHAS, quality.tolist(), strict=True)})
-    return ALPHAS[int(quality.argmax())]
+class Validation(ABC):
+    """Validation examples, with their scores at each α."""
+
+    #: The unit of each example, shape ``(examples,)``.
+    units: Tensor
+    num_units: int
+
+    @abstractmethod
+    def outcomes(self, choice: Tensor) -> Tensor:
+        """Say how well each example does under a choice, shape ``(examples,)``."""
 
 
-def _accuracies(model: TextMixing, labelled: LabelledTriples) -> Tensor:
-    triples, relations = model._prepare_batch(labelled.triples, index_relation=1), labelled.triples[:, 1]
-    if model.use_inverse_triples:  # classification takes the mean of both directions
-        triples = torch.cat([triples, model._prepare_inverse_batch(triples.clone(), index_relation=1)])
-    scores = model.base.score_triples(triples)
-    mentioned, text = model.interaction.read(triples)
-    accuracies = []
-    for alpha in ALPHAS:
-        if len(mentioned):
-            scores[mentioned] = model.score_with_text(triples[mentioned], text, alpha)
-        means = scores.view(-1, len(labelled)).mean(dim=0).cpu()
-        thresholds = fit_thresholds(means, relations, labelled.labels, model.num_real_relations)
-        accuracies.append(((means >= thresholds[relations]) == labelled.labels).float().mean())
-    return torch.stack(accuracies)
+def choose_alphas(model: TextMixing, labelled: LabelledTriples | None, *, groups: int) -> tuple[float, Tensor]:
+    """Choose for accuracy if the validation triples are labelled (section 4.3), or else for MRR plus Hits@10.
+
+    :param groups: only the first so many groups may be read
+    :returns: the best single α for all sentences that pass the filter, and the table of shape ``(relations, groups)``
+    """
+    readable = torch.ones_like(model.interaction.alphas)
+    readable[:, :groups] = 0
+    with model.remembering():
+        validation = _Ranks(model, readable) if labelled is None else _Labels(model, readable, labelled)
+    single, choice = search(validation, groups)
+    table = torch.tensor(ALPHAS)[choice].repeat_interleave(model.num_relations // validation.num_units, dim=0)
+    logger.info("The best single α is %s. Each relation and kind of text has its own: see `alphas()`.", single)
+    return single, table
 
 
-def _mean_reciprocal_ranks(model: TextMixing) -> Tensor:
-    splits, inverse = model.splits, model.use_inverse_triples
-    known = Edges(torch.cat([splits.training, splits.validation]))
-    triples = model._prepare_batch(sample_rows(splits.validation, MAX_TRIPLES), index_relation=1)
-    totals = torch.zeros(len(ALPHAS))
-    for batch in progress(triples.split(_TRIPLES_PER_BATCH), "Choosing α", unit="batch"):
-        heads, relations, tails = batch.T
-        head_query = (Directed.opposite(relations), LABEL_TAIL) if inverse else (relations, LABEL_HEAD)
-        for anchors, queried, target, answers in ((heads, relations, LABEL_TAIL, tails), (tails, *head_query, heads)):
-            scores = model.base.score_queries(anchors, queried, target, None)
-            owners, candidates = model.mentioned_candidates(anchors, queried, target)
-            mentioned, text = model.interaction.read(candidates)
-            owners, candidates = owners[mentioned], candidates[mentioned]
-            filtered = known.answers(anchors, Directed.of_query(queried, target, inverse_triples=inverse))
-            cells = owners, candidates[:, 2 if target == LABEL_TAIL else 0]
-            for position, alpha in enumerate(ALPHAS):
-                if len(mentioned):
-                    scores[cells] = model.score_with_text(candidates, text, alpha)
-                totals[position] += count_ranks(scores, answers, filtered).pessimistic.reciprocal().sum()
-    return totals / (2 * len(triples))
+def search(validation: Validation, groups: int) -> tuple[float, Tensor]:
+    """Give the best single α, and a choice that starts at α = 1 and moves only as far as the evidence takes it."""
+    choice = torch.zeros(validation.num_units, len(GROUPS), dtype=torch.long)
+
+    def gains(columns: int | slice, owners: Tensor, count: int, evidence: float) -> Tensor:
+        """Give each owner's gain from each α in some columns, less its standard errors: shape ``(alphas, count)``."""
+        before, rows = validation.outcomes(choice), []
+        for position in range(len(ALPHAS)):
+            tried = choice.clone()
+            tried[:, columns] = position
+            changes = validation.outcomes(tried) - before
+            gain, variance = (owners.bincount(x, minlength=count) for x in (changes, changes.square()))
+            rows.append(gain - evidence * variance.sqrt())
+        return torch.stack(rows)
+
+    def improve(columns: int | slice, owners: Tensor, count: int, evidence: float) -> None:
+        gain, best = gains(columns, owners, count, evidence).max(dim=0)
+        moved = (gain > 0).expand(len(choice))
+        choice.T[columns, moved] = best.expand(len(choice))[moved]
+
+    everyone, passing = torch.zeros_like(validation.units), slice(len(Kind))
+    single = ALPHAS[int(gains(passing, everyone, 1, 0.0).argmax())]
+    improve(passing, everyone, 1, _GROUP_EVIDENCE)
+    for group in range(groups):
+        improve(group, everyone, 1, _GROUP_EVIDENCE)
+    for group in range(groups):
+        improve(group, validation.units, validation.num_units, _RELATION_EVIDENCE)
+    return single, choice
+
+
+def _score_at_each_alpha(model: TextMixing, triples: Tensor, plain: Tensor, readable: Tensor) -> tuple[Tensor, Tensor]:
+    """Give the scores of ``(n, 3)`` triples, shape ``(n, alphas)``, and their groups. ``plain`` are those at α = 1."""
+    scores, groups = plain.unsqueeze(1).repeat(1, len(ALPHAS)), torch.zeros_like(triples[:, 0])
+    for rows in torch.arange(len(triples), device=triples.device).split(16 * TEXTS_PER_CHUNK):
+        mentioned, text, groups_read = model.interaction.read_with(triples[rows], readable)
+        groups[rows[mentioned]] = groups_read
+        # By relation, for the bases that project, and in pieces that stay in the processor's cache.
+        for part in triples[rows[mentioned], 1].argsort().split(256) if len(mentioned) else ():
+            own, vectors = rows[mentioned[part]], TextVectors(*(x[part] for x in text))
+            heads, relations, tails = triples[own].T
+            heads, tails = map(model.entity_representations[0], (heads, tails))
+            mixed = [model.score_mixed(heads, relations, tails, vectors, alpha) for alpha in ALPHAS[1:]]
+            scores[own, 1:] = torch.stack(mixed, dim=1)
+    return scores.cpu(), groups.cpu()
+
+
+def _pick(scores: Tensor, positions: Tensor) -> Tensor:
+    return scores.gather(1, positions.unsqueeze(1)).squeeze(1)
+
+
+class _Labels(Validation):
+    """An outcome is 1 if the example is classified rightly, as ``TripleClassificationEvaluator`` does it."""
+
+    def __init__(self, model: TextMixing, readable: Tensor, labelled: LabelledTriples) -> None:
+        self.units, self.num_units, self.labels = labelled.triples[:, 1], model.num_real_relations, labelled.labels
+        triples = model._prepare_batch(labelled.triples, index_relation=1)
+        if model.use_inverse_triples and not model.softmax_scale:  # the mean of both directions
+            triples = torch.cat([triples, model._prepare_inverse_batch(triples.clone(), index_relation=1)])
+        self.scores, self.groups = _score_at_each_alpha(model, triples, model.base.score_triples(triples), readable)
+        if model.softmax_scale:
+            self.scores = model.softmax_scale * self.scores - model.log_partitions(triples).cpu().unsqueeze(1)
+
+    def outcomes(self, choice: Tensor) -> Tensor:
+        units = self.units.repeat(len(self.groups) // len(self.units))
+        scores = _pick(self.scores, choice[units, self.groups]).view(-1, len(self.units)).mean(dim=0)
+        thresholds = fit_thresholds(scores, self.units, self.labels, self.num_units)
+        return ((scores >= thresholds[self.units]) == self.labels).double()
+
+
+class _Ranks(Validation):
+    """An outcome is a query's reciprocal rank, plus 1 if it is among the first ten. A tie counts as a loss."""
+
+    def __init__(self, model: TextMixing, readable: Tensor) -> None:
+        splits, self.num_units = model.splits, model.num_relations
+        self._model, self._readable = model, readable
+        self._known = Edges(torch.cat([splits.training, splits.validation]))
+        order = torch.randperm(len(splits.validation), generator=torch.Generator().manual_seed(0))[:MAX_TRIPLES]
+        triples = model._prepare_batch(splits.validation[order], index_relation=1)
+        parts, self._num_queries, self._num_scored = [], 0, 0
+        for batch in progress(triples.split(_TRIPLES_PER_BATCH), "Choosing α", unit="batch"):
+            heads, relations, tails = batch.T
+            backward = (
+                (Directed.opposite(relations), LABEL_TAIL) if model.use_inverse_triples else (relations, LABEL_HEAD)
+            )
+            parts += [self._score(heads, relations, LABEL_TAIL, tails), self._score(tails, *backward, heads)]
+            if self._num_scored > _MAX_CANDIDATES:
+                break
+        columns = [torch.cat(column) for column in zip(*parts, strict=True)]
+        # For each query: its answer at each α, and how many candidates without a mention are then no worse.
+        self.units, self.answer_scores, self.answer_groups, self.plain_rivals = columns[:4]
+        # For each candidate with a mention: its query, its scores and its group.
+        self.owners, self.scores, self.groups = columns[4:]
+
+    def _score(self, anchors: Tensor, relations: Tensor, target: Target, answers: Tensor) -> tuple[Tensor, ...]:
+        model, queries = self._model, torch.arange(len(anchors), device=anchors.device)
+        plain = model.base.score_queries(anchors, relations, target, None)
+        true = plain[queries, answers]
+        directed = Directed.of_query(relations, target, inverse_triples=model.use_inverse_triples)
+        plain[self._known.answers(anchors, directed)] = -torch.inf
+        owners, rivals = model.mentioned_candidates(anchors, relations, target)
+        cells = owners, rivals[:, 2 if target == LABEL_TAIL else 0]
+        is_rival = plain[cells] > -torch.inf
+        triples = torch.cat([make_triples(anchors, relations, answers, target), rivals[is_rival]])
+        scores, groups = _score_at_each_alpha(model, triples, torch.cat([true, plain[cells][is_rival]]), self._readable)
+        plain[cells] = -torch.inf
+        count, owners = len(queries), owners[is_rival].cpu()
+        # Few candidates are above the answer's lowest score, and only those can change its rank.
+        bars = scores[:count].to(plain.device)
+        rows, columns = (plain >= bars.amin(dim=1, keepdim=True)).nonzero().T
+        beaten = (plain[rows, columns].unsqueeze(1) >= bars[rows]).float()
+        plain_rivals = torch.zeros_like(bars).index_add_(0, rows, beaten).cpu()
+        kept = scores[count:].amax(dim=1) >= scores[:count].amin(dim=1)[owners]
+        first, self._num_queries = self._num_queries, self._num_queries + count
+        self._num_scored += len(triples)
+        own = relations.cpu(), scores[:count], groups[:count], plain_rivals
+        return *own, first + owners[kept], scores[count:][kept], groups[count:][kept]
+
+    def ranks(self, choice: Tensor) -> Tensor:
+        """Give each query's filtered rank under a choice."""
+        positions = choice[self.units, self.answer_groups]
+        rivals = _pick(self.scores, choice[self.units[self.owners], self.groups])
+        is_ahead = rivals >= _pick(self.answer_scores, positions)[self.owners]
+        return 1 + _pick(self.plain_rivals, positions) + self.owners[is_ahead].bincount(minlength=len(self.units))
+
+    def outcomes(self, choice: Tensor) -> Tensor:
+        ranks = self.ranks(choice).double()
+        return ranks.reciprocal() + (ranks <= _HITS_AT)

@@ -1,5 +1,8 @@
 """Scores of a base model whose vectors are mixed with the text of each triple that has a mention."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+
 import torch
 from pykeen.models import ERModel
 from pykeen.typing import LABEL_TAIL, Target
@@ -38,22 +41,50 @@ class TextMixing(StagedModel, ERModel):
 
     @property
     def alpha(self) -> float:
-        """The weight of the structure that scores are computed with now."""
+        """The weight of the structure in training; in evaluation, the one that was given or is best for all triples."""
         return self.training_alpha if self.training else round(float(self.interaction.alpha), 6)
 
-    def score_mixed(self, heads: Tensor, relations: Tensor, tails: Tensor, text: TextVectors, alpha: float) -> Tensor:
-        """Score triples, given as ``(batch, dim)`` vectors and relation ids, mixed with text (equations 8 to 10)."""
+    @property
+    def softmax_scale(self) -> float | None:
+        """The base's, which decides how triples are classified."""
+        return self._base[0].softmax_scale
+
+    def log_partitions(self, triples: Tensor) -> Tensor:
+        """Give the base's, so that a triple without a mention is classified as the base does it."""
+        return self._base[0].log_partitions(triples)
+
+    def remembering(self) -> AbstractContextManager[None]:
+        """Read each sentence only once for a while, in which the weights must not change."""
+        return self.interaction.remembering()
+
+    def score_mixed(
+        self, heads: Tensor, relations: Tensor, tails: Tensor, text: TextVectors, alpha: float | Tensor
+    ) -> Tensor:
+        """Score triples, given as ``(batch, dim)`` vectors and relation ids, mixed with text (equations 8 to 10).
+
+        :param alpha: one for all, or of shape ``(batch, 1)``
+        """
         return self._base[0].score_vectors(
             mix(heads, text.head, alpha),
             relations,
             mix(tails, text.tail, alpha),
-            edit=lambda vectors, rows: mix(vectors, text.relation[rows], alpha),
+            edit=lambda x, rows: mix(x, text.relation[rows], alpha[rows] if isinstance(alpha, Tensor) else alpha),
         )
 
-    def score_with_text(self, triples: Tensor, text: TextVectors, alpha: float) -> Tensor:
+    def score_with_text(self, triples: Tensor, text: TextVectors, alpha: float | Tensor) -> Tensor:
         """Do as :meth:`score_mixed` for ``(batch, 3)`` triples of ids."""
         entities = self.entity_representations[0]
         return self.score_mixed(entities(triples[:, 0]), triples[:, 1], entities(triples[:, 2]), text, alpha)
+
+    def _text_scores(self, triples: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the positions and the scores of those of ``(batch, 3)`` triples that read text, some at a time."""
+        table = self.interaction.alpha_table(self.training_alpha if self.training else None)
+        for start in range(0, len(triples), _TRIPLES_PER_CHUNK):
+            chunk = triples[start : start + _TRIPLES_PER_CHUNK]
+            mentioned, text, groups = self.interaction.read_with(chunk, table)
+            if len(mentioned):
+                alpha = table[chunk[mentioned, 1], groups].unsqueeze(1)
+                yield start + mentioned, self.score_with_text(chunk[mentioned], text, alpha)
 
     def mentioned_candidates(self, anchors: Tensor, relations: Tensor, target: Target) -> tuple[Tensor, Tensor]:
         """List the triples that put an anchor with each partner in the text: the query's position, and the triple."""
@@ -64,22 +95,15 @@ class TextMixing(StagedModel, ERModel):
         return owners, make_triples(anchors[owners], relations[owners], partners, target)
 
     def score_triples(self, triples: Tensor) -> Tensor:
-        scores, alpha = self._base[0].score_triples(triples), self.alpha
-        for start in range(0, len(triples) if alpha < 1 else 0, _TRIPLES_PER_CHUNK):
-            chunk = triples[start : start + _TRIPLES_PER_CHUNK]
-            mentioned, text = self.interaction.read(chunk)
-            if len(mentioned):
-                scores = scores.index_put((start + mentioned,), self.score_with_text(chunk[mentioned], text, alpha))
+        scores = self._base[0].score_triples(triples)
+        for rows, values in self._text_scores(triples):
+            scores = scores.index_put((rows,), values)
         return scores
 
     def score_queries(self, anchors: Tensor, relations: Tensor, target: Target, candidates: Tensor | None) -> Tensor:
         """Take the base's dense scores, and overwrite the few triples that have a mention."""
         scores = self._base[0].score_queries(anchors, relations, target, None)
-        if self.alpha < 1:
-            owners, triples = self.mentioned_candidates(anchors, relations, target)
-            columns = triples[:, 2 if target == LABEL_TAIL else 0]
-            for chunk in torch.arange(len(triples), device=triples.device).split(_TRIPLES_PER_CHUNK):
-                mentioned, text = self.interaction.read(triples[chunk])
-                if len(rows := chunk[mentioned]):
-                    scores[owners[rows], columns[rows]] = self.score_with_text(triples[rows], text, self.alpha)
+        owners, triples = self.mentioned_candidates(anchors, relations, target)
+        for rows, values in self._text_scores(triples):
+            scores[owners[rows], triples[rows, 2 if target == LABEL_TAIL else 0]] = values
         return scores if candidates is None else scores[:, candidates]

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+import pandas as pd
 import torch
 from pykeen.models import Model
 from pykeen.regularizers import Regularizer
@@ -15,17 +16,19 @@ from torch import Tensor
 
 from pykeen_ate.datasets import get_context
 from pykeen_ate.errors import InputError
-from pykeen_ate.mentions.triple_mentions import TripleMentions
+from pykeen_ate.mentions import Kind
+from pykeen_ate.mentions.triple_mentions import GROUPS, TripleMentions
 from pykeen_ate.models.adapter import as_fast
-from pykeen_ate.models.ate.alpha import choose_alpha
+from pykeen_ate.models.ate.alpha import choose_alphas
 from pykeen_ate.models.ate.base import base_weights, copy_base, describe_base
 from pykeen_ate.models.ate.mixing import TextMixing
 from pykeen_ate.models.ate.objective import ATEObjective
-from pykeen_ate.models.presets import base_preset, paper_base_preset
+from pykeen_ate.models.base_presets import USUAL_RATE, base_preset, paper_base_preset
 from pykeen_ate.models.protocols import Attention, Reasons
 from pykeen_ate.models.staged import Splits, build_stage, train_stage
 from pykeen_ate.nn import AATEInteraction, ATEInteraction, IdRepresentation
 from pykeen_ate.nn.encoders import TransformerTokenEncoder
+from pykeen_ate.nn.interactions import AS_ALPHA
 from pykeen_ate.nn.kernels import BroadcastInteraction
 from pykeen_ate.text.resolve import SKIPGRAM
 from pykeen_ate.text.vocabulary import PADDING, Vocabulary
@@ -71,7 +74,7 @@ class ATE(TextMixing):
         word_vectors: str = SKIPGRAM,
         word_dim: int = 200,
         hidden_dim: int = 96,
-        relation_filter: str = "learned",
+        relation_filter: str = "auto",
         relation_filter_kwargs: Mapping[str, Any] | None = None,
         max_mentions: int = 1,
         mention_tokens: int = 20,
@@ -90,7 +93,7 @@ class ATE(TextMixing):
             ``"DistMult"`` or ``"RotatE"``, to be pretrained with its preset; or such a model, trained, which is copied
         :param base_kwargs: the base's own options, over those of its preset
         :param base_epochs: the most epochs of pretraining; by default as the preset says
-        :param pretraining: which preset that is: our ``"tuned"`` one, or the ``"paper"``'s
+        :param pretraining: which preset that is: our ``"tuned"`` one, or the ``"paper"``'s, which also keeps a single α
         :param embedding_dim: the base's width; by default as the preset says
         :param text: a folder with ``entities.tsv``, or that table, in place of the dataset's own text
         :param corpus: documents or a mention index, read along with the descriptions
@@ -98,7 +101,8 @@ class ATE(TextMixing):
         :param word_vectors: for the BiLSTM: ``"skipgram"``, or a word2vec, GloVe or fastText file
         :param word_dim: for the BiLSTM: the width of skip-gram vectors
         :param hidden_dim: for the BiLSTM: the width of a state, counting both directions
-        :param relation_filter: which sentences count as mentions of a relation; see :mod:`pykeen_ate.mentions`
+        :param relation_filter: which sentences count as mentions of a relation; see :mod:`pykeen_ate.mentions`.
+            ``"auto"`` trains with the ``"learned"`` one, and then reads what it rejects too where validation gains.
         :param max_mentions: how many of a triple's best mentions are read and averaged
         :param mention_tokens: how much of a mention is read
         :param description_tokens: how much of "name, description" is read
@@ -106,7 +110,8 @@ class ATE(TextMixing):
             ``"mentioned"`` to learn from mentioned but false triples too
         :param training_alpha: the weight of the structure during training: by default 0.5, and 0.7 for ComplEx and
             DistMult, whose score multiplies three mixed vectors
-        :param alpha: that weight in evaluation; by default the best on the validation triples
+        :param alpha: that weight in evaluation; by default the validation triples choose one for each relation and
+            kind of text
         :param regularizer: the base's regularizer
         :param resume_directory: where pretraining keeps its state, so that it can be resumed or shared
         :param resources: the folder that :meth:`save_resources` wrote
@@ -126,16 +131,17 @@ class ATE(TextMixing):
         if given is not None:
             base, known_options = describe_base(given, triples_factory)
             base_kwargs |= known_options
-        graph, is_labelled = splits.factory(splits.training), context.labelled_validation is not None
+        graph = splits.factory(splits.training)
         if pretraining == "paper":
             config = paper_base_preset(base, graph, epochs=base_epochs)
         else:
-            config = base_preset(
-                base, graph, epochs=base_epochs, validation=splits.validation, classification=is_labelled
-            )
+            labelled = context.labelled_validation if given is None and resources is None else None
+            config = base_preset(base, graph, epochs=base_epochs, validation=splits.validation, labelled=labelled)
         base = config["model"].removeprefix("Fast")
         if training_alpha is None:
             training_alpha = 0.7 if base in ("ComplEx", "DistMult") else 0.5
+        is_auto = relation_filter == "auto"
+        relation_filter = "learned" if is_auto else relation_filter
         if base == "ComplEx" and relation_filter == "learned":
             # Its first ranks are precise, and each false mention that passes can displace one.
             relation_filter_kwargs = relation_filter_kwargs or {"recall": 0.78}
@@ -144,6 +150,8 @@ class ATE(TextMixing):
         initializers = {
             key: value for key, value in base_kwargs.items() if key.endswith("initializer") and callable(value)
         }
+        if initializers:  # a higher rate would wash out the user's own vectors
+            config["optimizer_kwargs"]["lr"] = min(config["optimizer_kwargs"]["lr"], USUAL_RATE)
         base_kwargs = {key: value for key, value in config["model_kwargs"].items() if key not in initializers}
         if regularizer is not None:
             config["model_kwargs"].update(regularizer=regularizer, regularizer_kwargs=None)
@@ -199,6 +207,7 @@ class ATE(TextMixing):
             copy_base(given, structure, splits.training)
             self._pretrained_state = starts = base_weights(structure)
         self.context, self.fixed_alpha, self.training_alpha, self.negatives = context, alpha, training_alpha, negatives
+        self._readable_groups = len(GROUPS) if is_auto else len(Kind)
 
         token_encoder = interaction.descriptions.encoder
         self.settings = {
@@ -239,12 +248,32 @@ class ATE(TextMixing):
         return base_weights(base)
 
     def _calibrate(self) -> None:
-        labelled = self.context.labelled_validation
-        self.interaction.alpha.fill_(choose_alpha(self, labelled) if self.fixed_alpha is None else self.fixed_alpha)
+        if self.fixed_alpha is not None:
+            self._use_alpha(self.fixed_alpha)
+            return
+        alpha, table = choose_alphas(self, self.context.labelled_validation, groups=self._readable_groups)
+        self._use_alpha(alpha)
+        if self.settings["pretraining"] != "paper":  # the paper has a single α
+            self.interaction.alphas.copy_(table)
+
+    def _use_alpha(self, alpha: float) -> None:
+        self.interaction.alpha.fill_(alpha)
+        self.interaction.alphas.fill_(AS_ALPHA)
+
+    def alphas(self) -> pd.DataFrame:
+        """Give the α of each relation (rows) and kind of sentence (columns). At 1, such sentences are not read.
+
+        With inverse triples a relation has two rows: for its tails, and for its heads.
+        """
+        self.fit()
+        index = pd.Index([record.id for record in self.context.relations], name="relation")
+        if self.use_inverse_triples:
+            index = pd.MultiIndex.from_product([index, ["tail", "head"]], names=["relation", "side"])
+        return pd.DataFrame(self.interaction.alpha_table().cpu().double().numpy().round(6), index, list(GROUPS))
 
     def post_parameter_update(self) -> None:
         super().post_parameter_update()
-        self.interaction.alpha.fill_(getattr(self, "training_alpha", 1.0))
+        self._use_alpha(getattr(self, "training_alpha", 1.0))
 
     @cached_property
     def _objective(self) -> ATEObjective:
@@ -255,13 +284,19 @@ class ATE(TextMixing):
         self._before_scoring()
         return self._objective(batch.positives[~self._is_held_out(batch.positives)], batch.negatives, label_smoothing)
 
+    def _shown_alphas(self) -> Tensor:
+        """Mark what an explanation shows: the sentences that are read, and all that pass the filter."""
+        table = self.interaction.alpha_table()
+        table[:, : len(Kind)] = 0
+        return table
+
     @torch.no_grad()
     def explain(self, triples: Tensor) -> list[Reasons]:
         """Give the base's score, what the text changes about it, the sentences read and the weights of the words."""
         scores = self.predict_hrt(triples).squeeze(1).tolist()
         structure = self.base.predict_hrt(triples).squeeze(1).tolist()
         triples = self._prepare_batch(triples, index_relation=1)
-        owners, rows, swapped = self.mentions.select(triples.cpu().numpy(), self.interaction.max_mentions)
+        owners, rows, swapped = self.interaction.offers(triples, self._shown_alphas())[:3]
         reasons = [Reasons({"structure": s, "text": score - s}, []) for s, score in zip(structure, scores, strict=True)]
         descriptions = self.interaction.descriptions
         for position, owner in enumerate(owners):

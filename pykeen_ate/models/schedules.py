@@ -1,0 +1,33 @@
+"""The parts of a ``pipeline`` section that all presets share."""
+
+import math
+from typing import Any
+
+__all__ = ["Config", "annealing", "batch_size_for", "clip", "training"]
+
+Config = dict[str, Any]
+
+
+def clip(value: float, low: int, high: int) -> int:
+    """Round to a whole number within bounds."""
+    return max(low, min(high, round(value)))
+
+
+def batch_size_for(examples: int, *, steps: int, largest: int) -> int:
+    """Give the power of two that cuts an epoch into about so many steps."""
+    return clip(2 ** round(math.log2(max(1, examples / steps))), 64, largest)
+
+
+def training(epochs: int, batch_size: int, **loop_kwargs: Any) -> Config:
+    """Choose our loop and our optimizer."""
+    return {
+        "optimizer": "AdagradAdam",
+        "training_loop": "SharedNegatives",
+        "training_loop_kwargs": {"automatic_memory_optimization": False, **loop_kwargs},
+        "training_kwargs": {"num_epochs": epochs, "batch_size": batch_size, "use_tqdm_batch": epochs < 5},
+    }
+
+
+def annealing(epochs: int) -> Config:
+    """Lower the rates to zero along half a cosine."""
+    return {"lr_scheduler": "CosineAnnealingLR", "lr_scheduler_kwargs": {"T_max": max(1, epochs)}}
