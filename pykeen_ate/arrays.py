@@ -4,6 +4,7 @@ import numpy as np
 
 __all__ = [
     "PairFilter",
+    "distinct",
     "expand_ranges",
     "first_of_groups",
     "join",
@@ -14,6 +15,7 @@ __all__ = [
     "rank_in_groups",
     "sample_ranges",
     "spread",
+    "stable_order",
     "to_starts",
     "unpack",
 ]
@@ -35,6 +37,17 @@ def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def pair_keys(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Give keys that are the same for both orders of a pair."""
     return pack(np.minimum(one, other), np.maximum(one, other))
+
+
+def stable_order(keys: np.ndarray) -> np.ndarray:
+    """Give the stable ``argsort`` of non-negative 31-bit numbers. Sorting plain integers is many times faster."""
+    return unpack(np.sort(pack(keys, np.arange(len(keys)))))[1]
+
+
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """Do as :func:`numpy.unique`, whose hashing is many times slower than sorting."""
+    keys = np.sort(keys)
+    return keys[first_of_groups(keys)]
 
 
 def to_starts(lengths: np.ndarray | list[int]) -> np.ndarray:

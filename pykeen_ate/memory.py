@@ -5,12 +5,14 @@ import platform
 
 __all__ = ["reuse_freed_memory"]
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+#: The most that glibc accepts. Larger blocks are rare, and would leave holes that nothing fills.
+_LARGEST_REUSED, _MOST_SPARE = 2**25, 2**28
 
 
 def reuse_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the system, only to fault its pages in again for the next."""
+    """Stop glibc from handing each batch's tensors back to the system, only to fault them in again for the next."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+        libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
+        libc.mallopt(_M_TRIM_THRESHOLD, _MOST_SPARE)

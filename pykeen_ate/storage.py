@@ -13,10 +13,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
 import pystow
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 __all__ = [
     "DECOMPRESSORS",
@@ -25,6 +28,7 @@ __all__ = [
     "cache_directory",
     "clear_abandoned_work",
     "is_storage_fault",
+    "map_tensors",
     "work_folder",
 ]
 
@@ -38,6 +42,8 @@ _STORAGE_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.E
 _RUST_ERRNO = re.compile(r"\(os error (\d+)\)")
 _WORK_SUFFIX, _LOCK = ".unfinished", "lock"
 _SECONDS_TO_LOCK = 1
+#: Windows lets nobody move or replace a file while it is mapped.
+_MAY_MAP = os.name != "nt"
 
 
 def is_storage_fault(error: BaseException) -> bool:
@@ -48,6 +54,13 @@ def is_storage_fault(error: BaseException) -> bool:
 def cache_directory(*parts: str) -> Path:
     """Give a folder of our cache: under ``~/.data/pykeen_ate``, or ``$PYKEEN_ATE_HOME``."""
     return pystow.join("pykeen_ate", *parts)
+
+
+def map_tensors(path: Path) -> dict[str, "Tensor"]:
+    """Open a safetensors file. Only the parts that are used take memory, and the file can still be replaced."""
+    from safetensors.torch import load_file
+
+    return {name: tensor if _MAY_MAP else tensor.clone() for name, tensor in load_file(path).items()}
 
 
 @contextlib.contextmanager

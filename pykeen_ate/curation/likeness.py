@@ -13,7 +13,8 @@ from sparse_dot_topn import sp_matmul_topn
 
 from pykeen_ate.curation.wording import Name, Wording, abbreviation_fit, read_names, stems_of
 from pykeen_ate.fusion import Text
-from pykeen_ate.fusion.spaces import Space, TfIdf, row_products, unit_rows
+from pykeen_ate.fusion.neighbours import ListedSpace
+from pykeen_ate.fusion.spaces import TfIdf, row_products, unit_rows
 from pykeen_ate.text.table import TextRecord
 from pykeen_ate.text.tokens import tokenize
 
@@ -53,7 +54,7 @@ class _OldTerms:
 
     @cached_property
     def letters(self) -> TfIdf:
-        return TfIdf([self._text.entities[entity].label for entity in _evenly(len(self.names), _MAX_CONTRASTED)])
+        return TfIdf.fit([self._text.entities[x].label for x in _evenly(len(self.names), _MAX_CONTRASTED)])[0]
 
     @cached_property
     def spellings(self) -> sparse.csr_array:
@@ -95,7 +96,7 @@ class Likeness:
         return self._old.homonymy
 
     @property
-    def _spaces(self) -> list[Space]:
+    def _spaces(self) -> list[ListedSpace]:
         return [self.text.letters, self.text.words, *([self.text.meaning] if self.has_vectors else [])]
 
     def namesakes(self, entity: int) -> list[int]:
@@ -122,7 +123,7 @@ class Likeness:
             positions, others, _ = space.nearest(entities, _NEAREST)
             pairs.update(zip(entities[positions].tolist(), others.tolist(), strict=True))
             if len(added) > 1:  # a space's neighbours are old entities
-                positions, others, _ = Space.index(space.rows[added]).nearest(np.arange(len(added)), 1)
+                positions, others, _ = ListedSpace.index(space.rows[added]).nearest(np.arange(len(added)), 1)
                 pairs.update(zip(added[positions].tolist(), added[others].tolist(), strict=True))
         found = np.array(sorted(pairs), dtype=np.int64).reshape(-1, 2)
         return found[np.isin(found[:, 0], entities) & (found[:, 0] != found[:, 1])]

@@ -19,8 +19,9 @@ from pykeen_ate.graph.twins import Twins, find_twins, number_facts
 
 __all__ = ["IndexedGraph", "index_graph"]
 
-#: The share of the triples that a missing validation or test split gets.
-HELD_OUT_SHARE = 0.1
+#: The share of the triples that a missing validation or test split gets, and the most triples. More would only take
+#: long to rank, and be missed in training.
+HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 10_000
 #: With fewer false rows than this share, the most accurate threshold is to call nearly everything true.
 MIN_FALSE_SHARE = 0.25
 FEW_VALIDATION_TRIPLES = 20
@@ -70,14 +71,15 @@ def index_graph(graph: StatedGraph, *, seed: int, notes: list[str]) -> IndexedGr
     declared = _declared_twins(graph, relation_to_id)
     _note_twins(found, names, notes)
     _note_leaks(facts, [*declared, *(twins for twins in found if twins.is_mutual)], notes)
+    share = min(HELD_OUT_SHARE, MAX_HELD_OUT / len(facts["training"]))
     if missing:
-        parts = hold_out(facts["training"], [HELD_OUT_SHARE] * len(missing), seed=seed, twins=[*found, *declared])
+        parts = hold_out(facts["training"], [share] * len(missing), seed=seed, twins=[*found, *declared])
         facts |= dict(zip(["training", *missing], parts, strict=True))
         together = ", keeping the triples that state one fact together" if found else ""
         notes.append(f"held out the {' and '.join(missing)} triples at random, with seed {seed}{together}")
         found = find_twins(facts["training"]) if found else []  # no held-out triple may decide what is entailed
     inverses = tuple((names[x.first], names[x.second]) for x in found if x.is_inverse and x.is_exact)
-    rejected = _sort_false_rows(labelled, {split: facts[split] for split in missing}, seed, notes)
+    rejected = _sort_false_rows(labelled, {split: facts[split] for split in missing}, share, seed, notes)
     if len(facts["validation"]) < FEW_VALIDATION_TRIPLES <= HELD_OUT_SHARE * len(facts["training"]):
         notes.append(
             f"thresholds and settings are fitted on only {len(facts['validation'])} validation triple(s), and will be "
@@ -135,16 +137,16 @@ def _refuse_contradictions(frame: pd.DataFrame) -> None:
 
 
 def _sort_false_rows(
-    labelled: dict[str, LabelledTriples], held_out: Mapping[str, np.ndarray], seed: int, notes: list[str]
+    labelled: dict[str, LabelledTriples], held_out: Mapping[str, np.ndarray], share: float, seed: int, notes: list[str]
 ) -> torch.Tensor:
     """Leave in ``labelled`` the splits that classification can use, and give the other false triples.
 
-    :param held_out: the facts of the splits that we made. Each gets its share of the training file's false triples.
+    :param held_out: the facts of the splits that we made. Each gets ``share`` of the training file's false triples.
     """
     false = np.empty((0, 3), dtype=np.int64)
     if (rows := labelled.pop("training", None)) is not None:
         false = np.random.default_rng(seed).permutation(unique_rows(rows.triples[~rows.labels].numpy()))
-        count = round(HELD_OUT_SHARE * len(false))
+        count = round(share * len(false))
         for split, facts in held_out.items():
             if count >= MIN_FALSE_SHARE * (count + len(facts)):
                 triples, false = np.concatenate([facts, false[:count]]), false[count:]

@@ -1,12 +1,15 @@
 """A small network that reads the words around a mention, and says which relation it expresses."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pykeen_ate.arrays import join, pack
-from pykeen_ate.fusion.text import MEANING_DIM, Text
+from pykeen_ate.arrays import join
+from pykeen_ate.fusion.spaces import row_products
+from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.mentions import Kind, Mentions
 from pykeen_ate.mentions.stems import translate_words
@@ -49,82 +52,89 @@ class MentionReader(nn.Module):
         rows[self._word_ids[:-1]], rows[_RARE], rows[_OUTSIDE] = theirs, _RARE, _OUTSIDE
         return rows
 
-    def _describe(self, mentions: Mentions, text: Tensor) -> tuple[Tensor, Tensor]:
-        """Give each row's neighbouring words, shape ``(rows, slots)``, and its numbers, shape ``(rows, facts)``."""
-        m, offset = mentions, mentions.starts[mentions.sentence]
-        length = m.starts[m.sentence + 1] - offset
-        start, end = m.second_start, m.second_end
-        slots = [start - 3, start - 2, start - 1, start, end - 1, end, end + 1, end + 2]
-        slots += [m.first_start - 1, m.first_end, m.first_end + 1, length - 1]
-        words = np.empty((len(m), _NUM_SLOTS), dtype=np.int16)
-        for column, slot in enumerate(slots):
-            ids = self._word_ids.take(m.tokens.take(offset + slot, mode="clip"), mode="clip")
-            words[:, column] = np.where((slot >= 0) & (slot < length), ids, _OUTSIDE)
-
-        def count_before(mark: str) -> np.ndarray:
-            totals = np.concatenate([[0], np.cumsum(m.tokens == (m.words.index(mark) if mark in m.words else -1))])
-            return totals[offset + start] - totals[offset]
-
-        pairs = zip(*(torch.tensor(ids).long().split(_ROWS_PER_CHUNK) for ids in (m.first, m.second)), strict=True)
-        unit = F.normalize(text[:, :MEANING_DIM], dim=1)
-        cosines = torch.cat([torch.linalg.vecdot(unit[first], unit[second]) for first, second in pairs]).cpu().numpy()
-        gap = np.maximum(start - m.first_end, m.first_start - end)
-        counts = (m.senses, m.frequency, m.name_rank, start, length - end, end - start, gap, count_before(";"))
-        flags = (*(m.kinds[m.sentence] == kind for kind in Kind), m.nested, end - start == length)
-        flags += (start < m.first_start, count_before('"') % 2, count_before("(") > count_before(")"))
-        facts = np.stack([*(np.log1p(x) / 2 for x in counts), *flags, 4 * cosines], axis=1, dtype=np.float32)
-        return torch.from_numpy(words).to(text.device), torch.from_numpy(facts).to(text.device)
-
-    def _inputs(self, text: Text) -> tuple[Tensor, Tensor, Tensor]:
+    def _describing(self, text: Text) -> Callable[[np.ndarray], tuple[Tensor, Tensor]]:
+        """Give what turns rows into their neighbouring words, shape ``(rows, slots)``, and the numbers that follow."""
         assert text.encoded is not None
-        vectors = text.encoded.vectors.to(self.words.device)
-        return _leading(vectors), *self._describe(text.mentions, vectors)
+        m, vectors = text.mentions, text.encoded.vectors[:, :_TEXT_DIM]
+        marks = {mark: np.flatnonzero(m.tokens == m.words.index(mark)) for mark in ';"()' if mark in m.words}
 
-    def _hidden(self, mentions: Mentions, leading: Tensor, words: Tensor, facts: Tensor, rows: Tensor) -> Tensor:
-        first, second = (
-            leading[torch.from_numpy(ids[rows.numpy()]).long()] for ids in (mentions.first, mentions.second)
-        )
-        embedded = F.embedding(words[rows].long(), self.words).flatten(1)
-        return self.layers(torch.cat([embedded, first, second, first * second, facts[rows]], dim=1))
+        def describe(rows: np.ndarray) -> tuple[Tensor, Tensor]:
+            sentence, first, second = m.sentence[rows], m.first[rows], m.second[rows]
+            first_start, first_end, start, end = (
+                x[rows] for x in (m.first_start, m.first_end, m.second_start, m.second_end)
+            )
+            offset = m.starts[sentence]
+            length = m.starts[sentence + 1] - offset
+            around = [start - 3, start - 2, start - 1, start, end - 1, end, end + 1, end + 2]
+            slots = np.stack([*around, first_start - 1, first_end, first_end + 1, length - 1], axis=1)
+            ids = self._word_ids.take(m.tokens.take(offset[:, None] + slots, mode="clip"), mode="clip")
+            words = np.where((slots >= 0) & (slots < length[:, None]), ids, _OUTSIDE)
 
-    @torch.no_grad()
-    def read(self, text: Text) -> Tensor:
-        """Give the states of all rows of the text's mentions, shape ``(rows, dim)``."""
-        mentions, inputs = text.mentions, self._inputs(text)
-        chunks = torch.arange(len(mentions)).split(_ROWS_PER_CHUNK)
-        return torch.cat([self._hidden(mentions, *inputs, rows) for rows in chunks])
+            def count_before(mark: str) -> np.ndarray:
+                places = marks.get(mark, offset[:0])
+                return places.searchsorted(offset + start) - places.searchsorted(offset)
+
+            cosines = row_products(text.vectors, first, text.vectors, second)
+            gap = np.maximum(start - first_end, first_start - end)
+            counts = (m.senses[rows], m.frequency[rows], m.name_rank[rows], start, length - end, end - start, gap)
+            flags = (*(m.kinds[sentence] == kind for kind in Kind), m.nested[rows], end - start == length)
+            flags += (start < first_start, count_before('"') % 2, count_before("(") > count_before(")"))
+            logs = (np.log1p(x) / 2 for x in (*counts, count_before(";")))
+            facts = torch.from_numpy(np.stack([*logs, *flags, 4 * cosines], axis=1, dtype=np.float32))
+            one, other = (_leading(vectors[torch.from_numpy(x).long()]).to(self.words) for x in (first, second))
+            numbers = torch.cat([one, other, one * other, facts.to(one)], dim=1)
+            return torch.from_numpy(words).to(one.device), numbers
+
+        return describe
+
+    def _hidden(self, words: Tensor, numbers: Tensor) -> Tensor:
+        return self.layers(torch.cat([F.embedding(words, self.words).flatten(1), numbers], dim=1))
+
+    def reading(self, text: Text) -> Callable[[np.ndarray], Tensor]:
+        """Give what turns rows of the text's mentions into their states, shape ``(rows, dim)``."""
+        describe = self._describing(text)
+
+        @torch.no_grad()
+        def read(rows: np.ndarray) -> Tensor:
+            states = self.words.new_empty(len(rows), self.output.in_features)
+            for start in range(0, len(rows), _ROWS_PER_CHUNK):
+                chunk = slice(start, start + _ROWS_PER_CHUNK)
+                states[chunk] = self._hidden(*describe(rows[chunk]))
+            return states
+
+        return read
 
     def logits(self, states: Tensor, relations: Tensor) -> Tensor:
         """Score ``(n, dim)`` states, each for a relation directed from the row's first entity to its second."""
-        return (states * self.output.weight[relations]).sum(dim=1) + self.output.bias[relations]
+        return torch.linalg.vecdot(states, self.output.weight.index_select(0, relations)) + self.output.bias[relations]
 
     @torch.enable_grad()
     def fit(self, text: Text, edges: Graph, *, epochs: int = 3) -> None:
         """Learn from the training edges: from each row that has one, and from a new sample of the others each epoch."""
-        mentions, pairs = text.mentions, pack(edges.anchors, edges.targets)
-        order = np.argsort(pairs)
-        pairs, relations = pairs[order], edges.relations[order]
-        keys = pack(mentions.first, mentions.second)
-        linked = torch.from_numpy(np.isin(keys, pairs))
+        mentions = text.mentions
+        found, linked_rows, swapped = mentions.find(edges.anchors, edges.targets)
+        order = np.argsort(linked_rows[~swapped])
+        linked_rows, relations = linked_rows[~swapped][order], edges.relations[found[~swapped][order]]
+        linked = torch.from_numpy(np.bincount(linked_rows, minlength=len(mentions)) > 0)
         with torch.no_grad():
-            counts = np.bincount(relations[join(keys, pairs)[1]], minlength=self.output.out_features)
-            self.output.bias.copy_(torch.from_numpy(np.log((counts + 0.1) / (len(keys) + 1))))
+            counts = np.bincount(relations, minlength=self.output.out_features)
+            self.output.bias.copy_(torch.from_numpy(np.log((counts + 0.1) / (len(mentions) + 1))))
         if not linked.any():
             return
         shares = [min(1.0, _MAX_EXAMPLES / max(1, int(group.sum()))) for group in (linked, ~linked)]
         chance = torch.where(linked, shares[0], shares[1])
-        inputs = self._inputs(text)
+        describe = self._describing(text)
         self.requires_grad_(True)
         batch_size = max(32, min(_BATCH_SIZE, int(chance.sum()) // 200))
-        optimizer = torch.optim.AdamW(self.parameters(), lr=4e-3, weight_decay=0.05)
+        optimizer = torch.optim.AdamW(self.parameters(), lr=4e-3, weight_decay=0.05, fused=True)
         for epoch in progress(range(epochs), "Mention reader"):
             sample = (torch.rand(len(chance)) < chance).nonzero().squeeze(1)
             batches = sample[torch.randperm(len(sample))].split(batch_size)
             for step, rows in enumerate(batches):
                 optimizer.param_groups[0]["lr"] = 4e-3 * (1 - (epoch + step / len(batches)) / epochs)
-                logits = self.output(self._hidden(mentions, *inputs, rows))
+                logits = self.output(self._hidden(*describe(rows.numpy())))
                 labels = torch.zeros_like(logits)
-                positions, found = join(keys[rows.numpy()], pairs)
+                positions, found = join(rows.numpy(), linked_rows)
                 labels[positions, relations[found]] = 1
                 weights = (1 / chance[rows]).unsqueeze(1).to(logits.device)
                 optimizer.zero_grad()
@@ -134,5 +144,5 @@ class MentionReader(nn.Module):
 
 
 def _leading(text: Tensor) -> Tensor:
-    """Take the strongest principal components, at about unit scale."""
-    return F.pad(5 * text[:, :_TEXT_DIM], (0, max(0, _TEXT_DIM - text.shape[1])))
+    """Bring the strongest principal components to about unit scale."""
+    return F.pad(5 * text.float(), (0, _TEXT_DIM - text.shape[1]))

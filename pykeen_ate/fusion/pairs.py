@@ -41,6 +41,10 @@ class Queries:
             self._kept[compute] = compute(self)
         return self._kept[compute]
 
+    def has(self, compute: Callable[["Queries"], Any]) -> bool:
+        """Say whether :meth:`once` has computed this already."""
+        return compute in self._kept
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Pairs:
@@ -150,8 +154,20 @@ def ranks_among_old(owners: np.ndarray, weights: np.ndarray, is_new: np.ndarray)
 
     So an added entity has the rank that it would have if it were the only one, and changes no other's.
     """
-    order = np.lexsort((-weights, owners))
+    order = _heaviest_first(owners, weights)
     old_before = np.cumsum(~is_new[order]) - ~is_new[order]
     ranks = np.empty(len(order), dtype=np.int64)
     ranks[order] = old_before - np.maximum.accumulate(np.where(first_of_groups(owners[order]), old_before, 0))
     return ranks
+
+
+def _heaviest_first(owners: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Order pairs by their query, their falling weight in float32, and their position, in one sort of integers."""
+    position_bits = len(owners).bit_length()
+    if int(owners.max(initial=0)).bit_length() + position_bits > 31:
+        return np.lexsort((-weights.astype(np.float32), owners))
+    # Floats of one sign sort as their bits do, the negative ones in reverse.
+    bits = (weights.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.int64)
+    falling = np.where(bits >> 31, bits, 0x7FFFFFFF - bits)
+    keys = np.sort(pack(owners, falling) << position_bits | np.arange(len(owners)))
+    return keys & ((1 << position_bits) - 1)

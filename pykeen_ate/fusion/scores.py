@@ -37,8 +37,8 @@ def score_entities(fusion: Fusion, evidence: Evidence, anchors: np.ndarray, rela
 
 
 def _score_batch(fusion: Fusion, evidence: Evidence, queries: Queries, device: torch.device) -> Tensor:
+    scores = evidence.score_all(queries, device)  # first, so that the shortlist is drawn from these scores
     graph, ranking = evidence.graph, fusion.rank(evidence, queries)
-    scores = evidence.score_all(queries, device)
     num_old = graph.num_entities - int(graph.is_added.sum())
     scores -= scores[:, :num_old].amax(dim=1, keepdim=True)
     known = tuple(torch.as_tensor(ids, device=device) for ids in graph.answers(queries.anchors, queries.relations))

@@ -2,28 +2,29 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+import torch
 from scipy import sparse
 
-from pykeen_ate.fusion.spaces import Space, Terms, TfIdf, unit_rows
+from pykeen_ate.fusion.indexes import load_indexes, save_indexes
+from pykeen_ate.fusion.neighbours import ListedSpace
+from pykeen_ate.fusion.spaces import Rows, Terms, TfIdf, unit_rows
 from pykeen_ate.fusion.text_links import MentionPlaces
 from pykeen_ate.mentions import Mentions, link_descriptions, link_new_entities
 from pykeen_ate.mentions.linker import EntityTexts
 from pykeen_ate.nn.text_vectors import FrozenText
-from pykeen_ate.text.table import TextTable
+from pykeen_ate.text.table import TextRecord, TextTable
 from pykeen_ate.text.tokens import stem, tokenize
 
 __all__ = ["Text"]
 
 #: Likeness of meaning is measured in so many of the text vectors' principal components.
 MEANING_DIM = 192
-_NEIGHBOURS_FILE = "neighbours.safetensors"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -37,8 +38,8 @@ class Text:
     encoded: FrozenText | None = None
     #: The text as it was before any entity was added.
     original: "Text | None" = None
-    #: The neighbours that a run stored.
-    stored: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    #: The tables that a run stored.
+    stored: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
 
     @property
     def num_old(self) -> int:
@@ -59,7 +60,7 @@ class Text:
         if self.original is None:
             return link_descriptions(self.entities) if self.given_mentions is None else self.given_mentions
         # The rows of all added entities are linked together, so that those added earlier meet the later ones.
-        old, added = self.original, TextTable(list(self.entities)[self.num_old :])
+        old, added = self.original, TextTable(self._own_records)
         new = link_new_entities(old.entities, added, language=old.mentions.language, old_texts=old._entity_texts)
         return Mentions.concatenate([old.mentions, new])
 
@@ -78,88 +79,111 @@ class Text:
         """Unit sentence vectors, shape ``(entities, dim)``, where ``dim`` is 0 if there are none."""
         if self.encoded is None:
             return np.zeros((len(self.entities), 0), dtype=np.float32)
-        return unit_rows(self.encoded.vectors[:, :MEANING_DIM].cpu().numpy())
+        vectors = self.encoded.vectors[:, :MEANING_DIM].to("cpu", torch.float, copy=True)
+        return torch.nn.functional.normalize(vectors, out=vectors).numpy()
 
     @property
     def stems(self) -> sparse.csr_array:
         """Unit TF-IDF rows of the stems in each entity's names and descriptions."""
-        return self.words.rows
+        return self._stems[1]
 
     @property
     def spelling(self) -> sparse.csr_array:
         """Unit TF-IDF rows of the runs of letters in each entity's names."""
-        return self.letters.rows
+        return self._letters[1]
 
     @cached_property
-    def meaning(self) -> Space:
+    def meaning(self) -> ListedSpace:
         """The space of :attr:`vectors`."""
-        if self.original is not None:
-            return self.original.meaning.extended(self.vectors[self.num_old :])
-        return self._index("meaning", self.vectors)
+        return self._space("meaning", self.vectors)
 
     @cached_property
-    def words(self) -> Space:
+    def words(self) -> ListedSpace:
         """The space of :attr:`stems`."""
-        if self.original is not None:
-            return self.original.words.extended(self.original._stems.encode(self._passages(self.num_old)))
-        return self._index("words", self._stems.rows)
+        return self._space("words", self.stems)
 
     @cached_property
-    def letters(self) -> Space:
+    def letters(self) -> ListedSpace:
         """The space of :attr:`spelling`."""
-        if self.original is not None:
-            return self.original.letters.extended(self.original._letters.encode(self._names(self.num_old)))
-        return self._index("letters", self._letters.rows)
+        return self._space("letters", self.spelling)
 
     @cached_property
     def terms(self) -> Terms:
         """The stems of each entity's names and text."""
-        start = 0 if self.original is None else self.num_old
-        labels = [record.label for record in list(self.entities)[start:]]
-        own = (self.original or self)._stems.terms(labels, self._names(start), self.stems[start:])
+        if "terms" in self.stored:
+            return Terms(*self.stored["terms"])
+        labels, names = ([read(record) for record in self._own_records] for read in (_label, _names))
+        own = self._stems[0].terms(labels, names, self.stems[len(self.entities) - len(labels) :])
         return own if self.original is None else self.original.terms.extended(own)
 
     @cached_property
     def places(self) -> MentionPlaces:
         """Where each mention stands in its text."""
-        return MentionPlaces(self.mentions, self.num_old)
+        if "places" in self.stored:
+            return MentionPlaces(*self.stored["places"])
+        return MentionPlaces.find(self.mentions, self.num_old, len(self.entities))
 
     @cached_property
     def is_described(self) -> np.ndarray:
         """Mark the entities that have a description."""
-        return np.array([bool(record.description) for record in self.entities])
+        own = np.array([bool(record.description) for record in self._own_records], dtype=bool)
+        return own if self.original is None else np.concatenate([self.original.is_described, own])
+
+    @property
+    def _own_records(self) -> Sequence[TextRecord]:
+        """The added entities, or all if none was added."""
+        if self.original is None:
+            return self.entities
+        return [self.entities[position] for position in range(self.num_old, len(self.entities))]
 
     @cached_property
-    def _stems(self) -> TfIdf:
-        return TfIdf(self._passages(), functools.partial(_stems_of, language=self.mentions.language))
+    def _stems(self) -> tuple[TfIdf, sparse.csr_array]:
+        return self._weigh("_stems", _passage, functools.partial(_stems_of, language=self.mentions.language))
 
     @cached_property
-    def _letters(self) -> TfIdf:
-        return TfIdf(self._names())
+    def _letters(self) -> tuple[TfIdf, sparse.csr_array]:
+        return self._weigh("_letters", _names, None)
 
-    def _passages(self, start: int = 0) -> list[str]:
-        return [" ".join((record.passage, *record.names[1:])) for record in list(self.entities)[start:]]
+    def _weigh(
+        self, name: str, read: Callable[[TextRecord], str], analyzer: Callable[[str], list[str]] | None
+    ) -> tuple[TfIdf, sparse.csr_array]:
+        if name in self.stored:
+            return TfIdf(self.stored[name][0], analyzer), self.stored[name][1]
+        texts = [read(record) for record in self._own_records]
+        if self.original is None:
+            return TfIdf.fit(texts, analyzer)
+        weigher, old = getattr(self.original, name)
+        return weigher, sparse.vstack([old, weigher.encode(texts)])
 
-    def _names(self, start: int = 0) -> list[str]:
-        return [" ".join(record.names) for record in list(self.entities)[start:]]
+    def _space(self, name: str, rows: Rows) -> ListedSpace:
+        if self.original is not None:
+            return getattr(self.original, name).extended(rows)
+        return ListedSpace(rows, *self.stored[name]) if name in self.stored else ListedSpace.index(rows)
 
-    def _index(self, name: str, rows: np.ndarray | sparse.csr_array) -> Space:
-        if f"{name}.neighbours" not in self.stored:
-            return Space.index(rows)
-        return Space(rows, self.stored[f"{name}.neighbours"], self.stored[f"{name}.likeness"], len(self.entities))
-
-    def save_neighbours(self, folder: Path) -> None:
-        """Write each entity's neighbours into an existing folder, since finding them compares all pairs."""
+    def save_indexes(self, folder: Path) -> None:
+        """Write the tables that take long to compute into an existing folder."""
         spaces = {"meaning": self.meaning, "words": self.words, "letters": self.letters}
-        tables = {
-            f"{name}.{part}": getattr(x, part) for name, x in spaces.items() for part in ("neighbours", "likeness")
+        groups: dict[str, Sequence[Any]] = {name: (x.neighbours, x.likeness) for name, x in spaces.items()}
+        groups |= {
+            name: (x.weights, rows) for name, (x, rows) in {"_stems": self._stems, "_letters": self._letters}.items()
         }
-        save_file(tables, folder / _NEIGHBOURS_FILE)
+        save_indexes({**groups, "terms": self.terms, "places": self.places}, folder)
 
-    def with_saved_neighbours(self, folder: Path) -> Self:
-        """Take what :meth:`save_neighbours` wrote, if it wrote there."""
-        path = folder / _NEIGHBOURS_FILE
-        return dataclasses.replace(self, stored=load_file(path)) if path.is_file() else self
+    def with_saved_indexes(self, folder: Path) -> Self:
+        """Take what :meth:`save_indexes` wrote, if it wrote there."""
+        return dataclasses.replace(self, stored=load_indexes(folder))
+
+
+def _label(record: TextRecord) -> str:
+    return record.label
+
+
+def _names(record: TextRecord) -> str:
+    return " ".join(record.names)
+
+
+def _passage(record: TextRecord) -> str:
+    return " ".join((record.passage, *record.names[1:]))
 
 
 def _stems_of(text: str, language: str) -> list[str]:

@@ -5,7 +5,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pykeen_ate.arrays import expand_ranges, first_of_groups, look_up, pack, sample_ranges
+from pykeen_ate.arrays import (
+    expand_ranges,
+    first_of_groups,
+    look_up,
+    pack,
+    sample_ranges,
+    stable_order,
+    to_starts,
+    unpack,
+)
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.splits import unique_rows
 
@@ -26,17 +35,14 @@ class Graph:
         #: shape: ``(n, 3)``; sorted
         self.triples = unique_rows(_as_triples(triples))
         self.num_entities, self.num_relations = num_entities, num_relations
-        #: Each triple from both ends, sorted: its anchor, its :class:`Directed` relation and its answer.
-        self.anchors, self.relations, self.targets = unique_rows(Directed.both_ways(self.triples)).T.copy()
-        keys = pack(self.anchors, self.relations)
+        anchors, relations, targets = unique_rows(Directed.both_ways(self.triples)).T
+        keys = pack(anchors, relations)
         is_first = first_of_groups(keys)
         #: Each query that has an answer, packed and sorted.
         self.queries = keys[is_first]
         #: Where each query's edges start. Two more entries close the last query and a row for those without answers.
         self.query_starts = np.concatenate([np.flatnonzero(is_first), [len(keys)] * 2])
-        #: Each edge's position among the queries.
-        self.query_of_edge = np.cumsum(is_first) - 1
-        self._edge_keys = pack(self.query_of_edge, self.targets)
+        self._edge_keys = pack(np.cumsum(is_first) - 1, targets)
 
     def __len__(self) -> int:
         return len(self.triples)
@@ -44,10 +50,32 @@ class Graph:
     def __repr__(self) -> str:
         return f"Graph({len(self)} triples, {self.num_entities} entities, {self.num_relations} relations)"
 
+    # The edges are each triple from both ends, sorted. A graph that is only looked up in never lists them.
+
+    @property
+    def query_of_edge(self) -> np.ndarray:
+        """Each edge's position among the queries."""
+        return self._edge_keys >> 32
+
+    @cached_property
+    def anchors(self) -> np.ndarray:
+        """Each edge's anchor."""
+        return unpack(self.queries)[0][self.query_of_edge]
+
+    @cached_property
+    def relations(self) -> np.ndarray:
+        """Each edge's :class:`Directed` relation."""
+        return unpack(self.queries)[1][self.query_of_edge]
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """Each edge's answer."""
+        return unpack(self._edge_keys)[1]
+
     @cached_property
     def starts(self) -> np.ndarray:
         """Where each entity's edges start, shape ``(entities + 1,)``."""
-        return self.anchors.searchsorted(np.arange(self.num_entities + 1))
+        return self.query_starts[self.queries.searchsorted(np.arange(self.num_entities + 1) << 32)]
 
     @cached_property
     def degrees(self) -> np.ndarray:
@@ -82,14 +110,19 @@ class Graph:
         rows = self.find_queries(anchors, relations)
         ranges = self.query_starts[rows], self.query_starts[rows + 1]
         owners, found = expand_ranges(*ranges) if limit is None else sample_ranges(*ranges, limit)
-        return owners, self.targets[found]
+        return owners, unpack(self._edge_keys[found])[1]
 
     def sample_by_relation(self, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the relations, sorted, and the heads and tails of an even sample of each relation's triples."""
-        heads, relations, tails = self.triples[self.triples[:, 1].argsort(kind="stable")].T
-        starts = relations.searchsorted(np.arange(self.num_relations + 1))
+        starts = to_starts(np.bincount(self.triples[:, 1], minlength=self.num_relations))
         relations, found = sample_ranges(starts[:-1], starts[1:], limit)
-        return relations, heads[found], tails[found]
+        heads, _, tails = self.triples[self.by_relation[found]].T
+        return relations, heads, tails
+
+    @cached_property
+    def by_relation(self) -> np.ndarray:
+        """The positions of the triples, in the order of their relations."""
+        return stable_order(self.triples[:, 1])
 
     def contains(self, anchors: np.ndarray, relations: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Say which of some edges with directed relations are in the graph."""

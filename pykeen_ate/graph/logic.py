@@ -183,7 +183,7 @@ class _Facts:
 
     @cached_property
     def _sorted_by_relation(self) -> tuple[np.ndarray, np.ndarray]:
-        order = self.graph.triples[:, 1].argsort(kind="stable")
+        order = self.graph.by_relation
         return order, self.graph.triples[order, 1]
 
     def pairs(self, relation: int) -> np.ndarray:

@@ -46,7 +46,7 @@ class Steps:
         self, anchors: np.ndarray, labels: np.ndarray, targets: np.ndarray, num_entities: int, num_labels: int
     ) -> None:
         self.starts = anchors.searchsorted(np.arange(num_entities + 1))
-        self.digits, self.targets, self.base = labels + 1, targets, num_labels + 1
+        self.labels, self.targets, self.base = labels, targets, num_labels + 1
 
     def extend(self, paths: Paths, limit: int | np.ndarray | None = None) -> tuple[np.ndarray, Paths]:
         """Take every step from each path's end, or an even sample of ``limit``.
@@ -55,7 +55,7 @@ class Steps:
         """
         ranges = self.starts[paths.ends], self.starts[paths.ends + 1]
         sources, found = expand_ranges(*ranges) if limit is None else sample_ranges(*ranges, limit)
-        patterns = paths.patterns[sources] * self.base + self.digits[found]
+        patterns = paths.patterns[sources] * self.base + self.labels[found] + 1
         return sources, Paths(paths.owners[sources], patterns, self.targets[found])
 
 

@@ -1,12 +1,13 @@
 """Seeded splits of triples whose held-out parts resemble the graph."""
 
 import collections
+import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
 import torch
 
-from pykeen_ate.arrays import first_of_groups
+from pykeen_ate.arrays import distinct, first_of_groups
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.twins import Twins, find_twins, number_facts
 
@@ -20,6 +21,10 @@ def sample_rows(rows: torch.Tensor, limit: int) -> torch.Tensor:
 
 def unique_rows(triples: np.ndarray) -> np.ndarray:
     """Sort triples and drop their repeats, several times faster than :func:`numpy.unique`."""
+    shape = tuple(int(column.max(initial=0)) + 1 for column in triples.T)
+    if math.prod(shape) < 2**63 and triples.min(initial=0) >= 0:
+        keys = distinct(np.ravel_multi_index(tuple(triples.T), shape))
+        return np.stack(np.unravel_index(keys, shape), axis=1).astype(triples.dtype, copy=False)
     triples = triples[np.lexsort(triples.T[::-1])]
     return triples[np.r_[True, (triples[1:] != triples[:-1]).any(axis=1)][: len(triples)]]
 
@@ -46,7 +51,7 @@ def hold_out(
     numbers = number_facts(triples, find_twins(triples) if twins is None else twins)
     order = np.argsort(numbers, kind="stable")
     starts = np.append(np.flatnonzero(first_of_groups(numbers[order])), len(order))
-    entity_counts = collections.Counter(triples[:, ::2].ravel().tolist())
+    entity_counts = collections.Counter(triples[:, ::2].ravel().tolist() if keep_entities else ())
     relation_counts = collections.Counter(triples[:, 1].tolist())
     part_of = np.zeros(len(triples), dtype=int)
     wanted = [max(1, round(share * len(triples))) for share in shares]

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 from pykeen.nn import Representation
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional as F
 
 from pykeen_ate.errors import InputError
+from pykeen_ate.storage import map_tensors
 from pykeen_ate.text.resolve import VectorSource, load_vectorizer, make_vectorizer
 from pykeen_ate.text.table import TextRecord, TextTable
 from pykeen_ate.text.vectorizer import Vectorizer
@@ -19,6 +20,7 @@ from pykeen_ate.text.vectorizer import Vectorizer
 __all__ = ["FrozenText"]
 
 _MAX_NAMES = 6
+_TEXTS_PER_CALL, _ROWS_PER_CHUNK = 2**17, 2**13
 
 
 def _view(record: TextRecord, name: str) -> str:
@@ -59,7 +61,7 @@ class FrozenText(Representation):
 
         :param source: ``"skipgram"``, a file of word vectors, or a Hugging Face encoder; ``None`` chooses one
         :param views: which of ``"label"``, ``"names"`` and ``"passage"`` to encode, side by side
-        :param max_dim: if given, keep so many principal components, the strongest first
+        :param max_dim: if given, keep so many principal components, the strongest first, in half precision
         :param sentences: further text to train skip-gram vectors on
         :param encoder_kwargs: as for :func:`~pykeen_ate.text.resolve.make_vectorizer`
         """
@@ -70,10 +72,11 @@ class FrozenText(Representation):
         )
         raw, known = _encode(vectorizer, table, views)
         means = raw.sum(dim=0) / known.sum(dim=0).clamp_min(1)
-        vectors, basis = ((raw - means) * known).flatten(1), torch.empty(0)
+        vectors, basis = raw.sub_(means).mul_(known).flatten(1), torch.empty(0)
         if max_dim is not None:
-            basis = torch.linalg.eigh((vectors.T @ vectors).double()).eigenvectors.flip(1)[:, :max_dim].float()
-            vectors = vectors @ basis
+            sample = vectors[:: 1 + len(vectors) // _TEXTS_PER_CALL]
+            basis = torch.linalg.eigh((sample.T @ sample).double()).eigenvectors.flip(1)[:, :max_dim].float()
+            vectors = torch.cat([(chunk @ basis).half() for chunk in vectors.split(_ROWS_PER_CHUNK)])
         return cls(
             vectorizer, views, {"vectors": vectors, "known": known.any(dim=1)[:, 0], "means": means, "basis": basis}
         )
@@ -97,7 +100,7 @@ class FrozenText(Representation):
         self.vectorizer.to(self.vectors.device)
         raw, known = (tensor.to(self.vectors.device) for tensor in _encode(self.vectorizer, table, self.views))
         vectors = ((raw - self.means) * known).flatten(1)
-        return vectors @ self.basis if self.basis.numel() else vectors, known.any(dim=1)[:, 0]
+        return (vectors @ self.basis if self.basis.numel() else vectors).to(self.vectors), known.any(dim=1)[:, 0]
 
     def revised(self, old: TextTable, new: TextTable, sources: np.ndarray) -> "FrozenText":
         """Give the vectors of another table, in this space. Only text that differs from the old is encoded.
@@ -122,7 +125,7 @@ class FrozenText(Representation):
         return copy
 
     def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
-        return self.vectors if indices is None else F.embedding(indices, self.vectors)
+        return (self.vectors if indices is None else F.embedding(indices, self.vectors)).to(self.means.dtype)
 
     def save(self, folder: Path) -> None:
         """Write the vectors and their vectorizer into a folder."""
@@ -133,12 +136,20 @@ class FrozenText(Representation):
     @classmethod
     def load(cls, folder: Path, *, views: Sequence[str]) -> Self:
         """Read what :meth:`save` wrote. An encoder is not loaded until an entity is added."""
-        return cls(load_vectorizer(folder), views, load_file(folder / cls.FILE))
+        return cls(load_vectorizer(folder), views, map_tensors(folder / cls.FILE))
 
 
 def _encode(vectorizer: Vectorizer, table: TextTable, views: Sequence[str]) -> tuple[Tensor, Tensor]:
     """Give unit vectors, shape ``(entities, views, dim)``, and their mask, shape ``(entities, views, 1)``."""
-    vectors, known = zip(*(vectorizer.encode([_view(record, view) for record in table]) for view in views), strict=True)
-    return F.normalize(torch.from_numpy(np.stack(vectors, axis=1)), dim=-1), torch.from_numpy(
-        np.stack(known, 1)[..., None]
-    )
+    vectors, known = torch.empty(0), torch.empty(len(table), len(views), 1, dtype=torch.bool)
+    for column, view in enumerate(views):
+        for start in range(0, max(1, len(table)), _TEXTS_PER_CALL):
+            rows = slice(start, start + _TEXTS_PER_CALL)
+            part, is_known = vectorizer.encode([_view(table[row], view) for row in range(len(table))[rows]])
+            if not column and not start:  # only now is the width known without encoding something else
+                vectors = torch.empty(len(table), len(views), part.shape[1])
+            vectors[rows, column], known[rows, column, 0] = (
+                F.normalize(torch.from_numpy(part)),
+                torch.from_numpy(is_known),
+            )
+    return vectors, known

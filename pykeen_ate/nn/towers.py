@@ -43,7 +43,7 @@ class Towers(nn.Module):
 
     def __init__(self, text_dim: int, num_relations: int, *, hidden_dim: int = 512, dim: int = 256) -> None:
         super().__init__()
-        self._widths = [hidden_dim, hidden_dim, dim, dim, 1]
+        self.dim, self._widths = dim, [hidden_dim, hidden_dim, dim, dim, 1]
         self.query_tower, self.candidate_tower = _Tower(text_dim, hidden_dim, dim), _Tower(text_dim, hidden_dim, dim)
         self.relations = nn.Parameter(torch.zeros(num_relations, sum(self._widths)))
 

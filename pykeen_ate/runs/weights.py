@@ -73,8 +73,18 @@ def save_model(model: Model, folder: Path, *, options: Mapping[str, Any], saw_va
         description["holds_out"] = True
         save_file({"triples": model.splits.validation.contiguous()}, folder / HELD_OUT)
     write_json(folder / SETTINGS, description)
-    # Cloned, since safetensors refuses tensors that share memory.
-    save_file({key: x.detach().cpu().contiguous().clone() for key, x in _weights(model).items()}, folder / WEIGHTS)
+    save_file(_unshared(_weights(model)), folder / WEIGHTS)
+
+
+def _unshared(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Copy the tensors that share memory with an earlier one, which safetensors refuses."""
+    tensors, storages = {}, set()
+    for key, weight in weights.items():
+        tensor = weight.detach().cpu().contiguous()
+        storage = tensor.untyped_storage().data_ptr()
+        tensors[key] = tensor.clone() if storage in storages else tensor
+        storages.add(storage)
+    return tensors
 
 
 def load_model(folder: Path, graph: RunGraph, version: int) -> Model:
@@ -93,7 +103,7 @@ def load_model(folder: Path, graph: RunGraph, version: int) -> Model:
         if "word_vectors" in inspect.signature(cls).parameters:
             settings["word_vectors"] = None  # the default would train them, and write them to the cache
     settings["random_seed"] = description["random_seed"] or 0
-    held_out = load_file(folder / HELD_OUT)["triples"] if description.get("holds_out") else None
+    held_out = load_file(folder / HELD_OUT)["triples"].clone() if description.get("holds_out") else None
     saw_validation = description["saw_validation"] and "validation" in graph.splits
     if version == 1 and not saw_validation and issubclass(cls, ATE | TextFusion):
         held_out = held_out_in_format_1(graph.splits["training"])

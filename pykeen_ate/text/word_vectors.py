@@ -1,7 +1,9 @@
 """Word vectors: skip-gram trained on the user's text (An et al., section 4.1), or read from the user's file."""
 
+import collections
 import contextlib
 import hashlib
+import itertools
 import json
 import logging
 import lzma
@@ -16,7 +18,9 @@ from typing import Any, Self
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
+from scipy import sparse
 
+from pykeen_ate.arrays import to_starts
 from pykeen_ate.errors import DamagedError, InputError
 from pykeen_ate.progress import progress, stage
 from pykeen_ate.storage import atomic_file, cache_directory, is_storage_fault, work_folder
@@ -80,12 +84,14 @@ class WordVectors(Vectorizer):
         return vectors, known
 
     def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        means, known = np.zeros((len(texts), self.dim), dtype=np.float32), np.zeros(len(texts), dtype=bool)
-        for position, text in enumerate(texts):
-            vectors, found = self.look_up([word for word in _words(text, self.language) if word[0].isalnum()])
-            if found.any():
-                means[position], known[position] = vectors[found].mean(axis=0), True
-        return means, known
+        numbers: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+        rows = [[numbers[word] for word in _words(text, self.language) if word[0].isalnum()] for text in texts]
+        vectors, is_known = self.look_up(list(numbers))
+        columns = np.fromiter(itertools.chain.from_iterable(rows), dtype=np.int64)
+        entries = is_known[columns].astype(np.float32), columns, to_starts([len(row) for row in rows])
+        words = sparse.csr_array(entries, shape=(len(texts), len(numbers)))
+        counts = words.sum(axis=1)
+        return (words @ vectors) / counts.clip(min=1)[:, None], counts > 0
 
     def save(self, folder: Path) -> None:
         metadata = {

@@ -11,9 +11,10 @@ from scipy import sparse
 from pykeen_ate.fusion import Pairs, Queries, Text, source_resolver
 from pykeen_ate.fusion.evidence import Evidence
 from pykeen_ate.fusion.layout import Layout
+from pykeen_ate.fusion.neighbours import NEIGHBOURS
 from pykeen_ate.fusion.prior import SHIPPED, Prior
 from pykeen_ate.fusion.sources import COUNTED
-from pykeen_ate.fusion.spaces import NEIGHBOURS, heaviest_terms, profiles, row_products, unit_rows
+from pykeen_ate.fusion.spaces import heaviest_terms, profiles, row_products, unit_rows
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.nn.text_vectors import FrozenText
 from pykeen_ate.text.table import TextRecord, TextTable
@@ -122,7 +123,7 @@ def test_word_overlap_is_the_cosine_of_tf_idf_over_the_old_entities():
     expected = [common**2 / first / math.hypot(common, rare), 0, (1 + math.log(2)) * rare / first / math.sqrt(2)]
     np.testing.assert_allclose(row_products(vectors, np.zeros(3, int), vectors, np.arange(1, 4)), expected, rtol=1e-5)
 
-    summed = profiles(vectors, np.array([1, 1]), np.array([0, 2]), count=2)
+    summed = profiles(vectors, np.array([0, 2]), starts=np.array([0, 0]), ends=np.array([0, 2]))
     products = row_products(summed, np.array([0, 1, 1]), vectors, np.array([0, 0, 2]))
     np.testing.assert_allclose(products, [0, math.sqrt(0.5), math.sqrt(0.5)], rtol=1e-5)
 

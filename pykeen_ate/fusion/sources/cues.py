@@ -4,22 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pykeen_ate.arrays import expand_ranges, look_up, pack
+from pykeen_ate.arrays import distinct, look_up, pack
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
 from pykeen_ate.fusion.text import Text
-from pykeen_ate.fusion.text_links import Place
+from pykeen_ate.fusion.text_links import WORD_CUES, Place
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 
 __all__ = ["CueSource"]
 
-#: Each cue's words, by their distance before the name (negative) or after it.
-_WORD_CUES = {"word before": (-1,), "two words before": (-2, -1), "word after": (1,), "words around": (-1, 1)}
 _PLACES = tuple(f"{who} names: {place.name.lower()}" for who in ("anchor", "candidate") for place in Place)
 #: A cue that was seen so often counts as much as its place does.
 _SMOOTHING = 4
-_SENSE_BOUNDS = (1, 3, 8)
 
 
 class CueSource(Source):
@@ -27,7 +24,7 @@ class CueSource(Source):
 
     name = "cues"
     columns = (
-        *("place", *_WORD_CUES, "all cues", "behind the best mention", *_PLACES),
+        *("place", *WORD_CUES, "all cues", "behind the best mention", *_PLACES),
         *("unambiguous", "early", "share of the text", "name's length", "main name"),
         *("edges named by anchors", "edges named by answers", "anchor is described", "candidate is described"),
     )
@@ -42,8 +39,7 @@ class _Rates:
     def __init__(
         self, cues: np.ndarray, is_counted: np.ndarray, linked_rows: np.ndarray, relations: np.ndarray
     ) -> None:
-        self.cues = np.unique(cues, return_inverse=True)[1]
-        self.totals = np.bincount(self.cues, is_counted)
+        self.cues, self.totals = cues, np.bincount(cues, is_counted)
         self.keys, self.hits = np.unique(pack(self.cues[linked_rows], relations), return_counts=True)
 
     def __call__(self, rows: np.ndarray, relations: np.ndarray, prior: np.ndarray | float = 0.0) -> np.ndarray:
@@ -59,34 +55,17 @@ class _Cues(View):
         edges, rows = edges[~swapped], rows[~swapped]
         is_counted = ~graph.is_new[mentions.first] & ~graph.is_new[mentions.second]
         counts = is_counted, rows, graph.relations[edges]
-        self.by_place = _Rates(pack(self.places, np.searchsorted(_SENSE_BOUNDS, mentions.senses)), *counts)
-        self.by_words = [_Rates(self._words(distances), *counts) for distances in _WORD_CUES.values()]
+        self.by_place, *self.by_words = (_Rates(cues, *counts) for cues in text.places.cues)
 
         num_directed = Directed.count(graph.num_relations)
         named, sizes = (
-            np.bincount(x, minlength=num_directed) for x in (graph.relations[np.unique(edges)], graph.relations)
+            np.bincount(x, minlength=num_directed) for x in (graph.relations[distinct(edges)], graph.relations)
         )
         self.named_share = named / (sizes + 1)
 
-        ends = np.concatenate([mentions.first, mentions.second])
-        #: The rows of each entity. A position past the last row stands for a row in which it is the second entity.
-        self._by_entity = np.argsort(ends, kind="stable")
-        self._starts = ends[self._by_entity].searchsorted(np.arange(graph.num_entities + 1))
-
-    def _words(self, distances: tuple[int, ...]) -> np.ndarray:
-        """Give one number for each row's kind of text and its words at some distances from the name."""
-        mentions, lengths = self.mentions, self.text.places.lengths
-        cues = mentions.kinds[mentions.sentence].astype(np.int64)
-        for distance in distances:
-            slots = (mentions.second_start if distance < 0 else mentions.second_end - 1) + distance
-            words = mentions.tokens.take(mentions.starts[mentions.sentence] + slots, mode="clip")
-            cues = cues * (len(mentions.words) + 1) + np.where((slots >= 0) & (slots < lengths), words + 1, 0)
-        return cues
-
     def _read(self, queries: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """List the anchors' mentions: the query, the other entity, the row, whether it is swapped, and the rates."""
-        owners, found = expand_ranges(self._starts[queries.anchors], self._starts[queries.anchors + 1])
-        swapped, rows = np.divmod(self._by_entity[found], max(1, len(self.mentions)))
+        owners, rows, swapped = self.text.places.of_entities(queries.anchors)
         others = np.where(swapped, self.mentions.first[rows], self.mentions.second[rows]).astype(np.int64)
         relations = Directed.opposite(queries.relations[owners], swapped)
         by_place = self.by_place(rows, relations)
@@ -107,7 +86,7 @@ class _Cues(View):
 
         found, positions = pairs.find(owners, others)
         rows, swapped = rows[found], swapped[found]
-        names = ("place", *_WORD_CUES, "all cues")
+        names = ("place", *WORD_CUES, "all cues")
         columns = {name: log_share(pairs.largest(positions, x[found])) for name, x in zip(names, rates, strict=True)}
         columns["behind the best mention"] = log_share(best)[pairs.owners] - columns["all cues"]
         flags = np.zeros((len(_PLACES), len(pairs)), dtype=bool)

@@ -1,5 +1,7 @@
 """The opinions of trained models: of an embedding of the graph, and of the towers over the descriptions."""
 
+import dataclasses
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,13 +10,17 @@ import torch
 from pykeen.models import ComplEx, Model
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from pykeen_ate.arrays import expand_ranges
+from pykeen_ate.fusion.on_demand import LastValue
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.retrieval import Table, retrieve
 from pykeen_ate.fusion.sources.base import Columns, Source, View
-from pykeen_ate.fusion.spaces import retrieve
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
+from pykeen_ate.nn.text_vectors import FrozenText
 from pykeen_ate.nn.towers import Towers
 
 __all__ = ["DescriptionSource", "StructureSource"]
@@ -22,17 +28,7 @@ __all__ = ["DescriptionSource", "StructureSource"]
 #: How many of its best candidates a model puts forward. Most are only screened, and do not reach the shortlist.
 _PROPOSED = 256
 _TINY = 1e-6
-
-
-def _products(queries: Tensor, table: Tensor, pairs: Pairs) -> np.ndarray:
-    """Multiply each candidate's row of a table with its query's ``(batch, k, dim)`` vectors, to ``(k, pairs)``."""
-    owners, rows = (torch.as_tensor(ids, device=table.device) for ids in (pairs.owners, pairs.candidates))
-    if len(rows) <= len(queries):
-        return (queries[owners] * table[rows].unsqueeze(1)).sum(dim=2).T.cpu().numpy()
-    # One query's rows stay in the processor's cache, which is several times faster than gathering all at once.
-    groups = rows.split(np.bincount(pairs.owners, minlength=len(queries)).tolist())
-    products = [table.index_select(0, group) @ query.T for group, query in zip(groups, queries, strict=True)]
-    return torch.cat(products).T.cpu().numpy()
+_ROWS_PER_CHUNK = 4096
 
 
 class _Retrieving(View):
@@ -42,11 +38,38 @@ class _Retrieving(View):
     def _tensor(self, ids: np.ndarray) -> Tensor:
         return torch.as_tensor(ids, device=self.device)
 
-    def propose(self, queries: Queries) -> Iterator[Proposal]:
+    def _best(
+        self, queries: Queries, known: tuple[np.ndarray, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         scores: Any = queries.once(self.score_all)
-        known = self.graph.answers(queries.anchors, queries.relations)
-        proposal = Proposal(*retrieve(scores.clone(), _PROPOSED, self.graph.is_new, known), importance=2)
+        return retrieve(scores.clone(), _PROPOSED, self.graph.is_new, known)
+
+    def propose(self, queries: Queries) -> Iterator[Proposal]:
+        proposal = Proposal(*self._best(queries, self.graph.answers(queries.anchors, queries.relations)), importance=2)
         yield proposal.select(proposal.weights != 0)  # the score of an entity without a vector
+
+
+class _Multiplying(_Retrieving):
+    """Scores by the product of a query's vector and a candidate's."""
+
+    table: Table
+
+    @abstractmethod
+    def _queries(self, queries: Queries) -> Tensor:
+        """Give the vectors whose products with a candidate's are the columns, shape ``(batch, columns, dim)``."""
+
+    def _best(
+        self, queries: Queries, known: tuple[np.ndarray, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if queries.has(self.score_all):
+            return super()._best(queries, known)
+        return self.table.best(queries.once(self._queries)[:, 0], _PROPOSED, self.graph.is_new, known)
+
+    def score_all(self, queries: Queries) -> Tensor:
+        return self.table.products(queries.once(self._queries)[:, 0])
+
+    def screen(self, pairs: Pairs) -> np.ndarray:
+        return self.table.pair_products(pairs.queries.once(self._queries)[:, :1], pairs.owners, pairs.candidates)[0]
 
 
 class StructureSource(Source, nn.Module):
@@ -106,47 +129,42 @@ class _ModelView(_Retrieving):
         return {"score": forwards, "score backwards": backwards, "cosine": np.zeros(len(pairs))}
 
 
-class _ComplExView(_Retrieving):
+class _ComplExView(_Multiplying):
     """Gives the same scores by products of real vectors. An entity without any edge has the zero vector."""
 
     def __init__(self, graph: Graph, model: Any, has_vector: np.ndarray) -> None:
         super().__init__(graph, model.device)
-        vectors, self.relations = model.entity_representations[0](), model.relation_representations[0]()
-        self.vectors = vectors.new_zeros(len(has_vector), vectors.shape[1])
-        self.vectors[: len(vectors)] = vectors[: len(has_vector)]
-        self.vectors *= self._tensor(has_vector).unsqueeze(1)
+        self.relations = model.relation_representations[0]()
+        real = torch.view_as_real(model.entity_representations[0]()).flatten(1)[: graph.num_entities]
+        self.table = Table(real, graph.num_entities, self._tensor(has_vector[: len(real)]).float())
+        self.lengths = np.pad(real.norm(dim=1).cpu().numpy(), (0, graph.num_entities - len(real))) * has_vector
         self._fill_in(has_vector)
-        self.real = torch.view_as_real(self.vectors).flatten(1)
-        self.lengths = self.real.norm(dim=1).clamp_min(_TINY).cpu().numpy()
+        self.lengths = self.lengths.clip(min=_TINY)
+
+    def _vectors(self, entities: np.ndarray) -> Tensor:
+        return torch.view_as_complex(self.table.rows(entities).unflatten(1, (-1, 2)))
 
     def _fill_in(self, has_vector: np.ndarray) -> None:
         """Give an entity whose edges all came after training the mean of the queries that it answers."""
-        graph = self.graph
-        edges = np.flatnonzero(has_vector[graph.anchors] & ~has_vector[graph.targets])
+        graph, late = self.graph, np.flatnonzero(~has_vector)
+        owners, edges = expand_ranges(graph.starts[late], graph.starts[late + 1])
+        owners, edges = (x[has_vector[graph.targets[edges]]] for x in (owners, edges))
         if len(edges):
-            entities, owners = map(self._tensor, np.unique(graph.targets[edges], return_inverse=True))
-            queries = (
-                self.vectors[self._tensor(graph.anchors[edges])] * self.relations[self._tensor(graph.relations[edges])]
-            )
-            sums = torch.view_as_real(queries.new_zeros(len(entities), queries.shape[1]))
-            sums = torch.view_as_complex(sums.index_add_(0, owners, torch.view_as_real(queries)))
-            length = self.vectors.norm(dim=1)[self._tensor(has_vector)].median()
-            self.vectors[entities] = sums * (length / sums.norm(dim=1, keepdim=True).clamp_min(_TINY))
+            entities, owners = np.unique(late[owners], return_inverse=True)
+            relations = self.relations[self._tensor(Directed.opposite(graph.relations[edges]))]
+            queries = torch.view_as_real(self._vectors(graph.targets[edges]) * relations).flatten(1)
+            sums = queries.new_zeros(len(entities), queries.shape[1]).index_add_(0, self._tensor(owners), queries)
+            self.lengths[entities] = length = float(np.median(self.lengths[has_vector]))
+            self.table = dataclasses.replace(self.table, others=(entities, length * F.normalize(sums, eps=_TINY)))
 
     def _queries(self, queries: Queries) -> Tensor:
-        """Give the vectors whose products with a candidate's are the columns, shape ``(batch, 3, dim)``."""
-        anchors, relations = self.vectors[self._tensor(queries.anchors)], self._tensor(queries.relations)
+        anchors, relations = self._vectors(queries.anchors), self._tensor(queries.relations)
         forwards, backwards = self.relations[relations], self.relations[Directed.opposite(relations)].conj()
         return torch.view_as_real(torch.stack([anchors * forwards, anchors * backwards, anchors], dim=1)).flatten(2)
 
-    def score_all(self, queries: Queries) -> Tensor:
-        return queries.once(self._queries)[:, 0] @ self.real.T
-
-    def screen(self, pairs: Pairs) -> np.ndarray:
-        return _products(pairs.queries.once(self._queries)[:, :1], self.real, pairs)[0]
-
     def describe(self, pairs: Pairs) -> Columns:
-        forwards, backwards, product = _products(pairs.queries.once(self._queries), self.real, pairs)
+        vectors = pairs.queries.once(self._queries)
+        forwards, backwards, product = self.table.pair_products(vectors, pairs.owners, pairs.candidates)
         cosine = product / self.lengths[pairs.anchors] / self.lengths[pairs.candidates]
         return {"score": forwards, "score backwards": backwards, "cosine": cosine}
 
@@ -159,26 +177,31 @@ class DescriptionSource(Source):
     is_learned = True
 
     def __init__(self, towers: Towers) -> None:
-        self.towers = towers
+        self.towers, self._cache = towers, LastValue()
 
     def view(self, graph: Graph, text: Text) -> View:
         assert text.encoded is not None
-        return _TowerView(graph, self.towers.eval(), text.encoded.vectors.to(self.towers.relations.device))
+        self.towers.eval()
+        old, added = text.encoded.vectors[: text.num_old], np.arange(text.num_old, len(text.entities))
+        shared = self._cache.get(self.towers, text.original or text, lambda: self._candidates(old, torch.half))
+        others = added, self._candidates(text.encoded.vectors[text.num_old :], torch.float)
+        return _TowerView(graph, self.towers, text.encoded, Table(shared, len(text.entities), others=others))
+
+    def _candidates(self, vectors: Tensor, dtype: torch.dtype) -> Tensor:
+        table = self.towers.relations.new_empty(len(vectors), self.towers.dim, dtype=dtype)
+        for rows, chunk in zip(table.split(_ROWS_PER_CHUNK), vectors.split(_ROWS_PER_CHUNK), strict=True):
+            rows.copy_(self.towers.candidates(chunk.to(self.towers.relations)))
+        return table
 
 
-class _TowerView(_Retrieving):
-    def __init__(self, graph: Graph, towers: Towers, vectors: Tensor) -> None:
-        super().__init__(graph, vectors.device)
-        self.towers, self.vectors, self.candidates = towers, vectors, towers.candidates(vectors)
+class _TowerView(_Multiplying):
+    def __init__(self, graph: Graph, towers: Towers, text: FrozenText, table: Table) -> None:
+        super().__init__(graph, table.shared.device)
+        self.towers, self.text, self.table = towers, text, table
 
     def _queries(self, queries: Queries) -> Tensor:
-        return self.towers.queries(self.vectors[self._tensor(queries.anchors)], self._tensor(queries.relations))
-
-    def score_all(self, queries: Queries) -> Tensor:
-        return queries.once(self._queries) @ self.candidates.T
-
-    def screen(self, pairs: Pairs) -> np.ndarray:
-        return _products(pairs.queries.once(self._queries).unsqueeze(1), self.candidates, pairs)[0]
+        anchors = self.text.vectors[torch.from_numpy(queries.anchors)].to(self.towers.relations)
+        return self.towers.queries(anchors, self._tensor(queries.relations)).unsqueeze(1)
 
     def describe(self, pairs: Pairs) -> Columns:
         return {"score": self.screen(pairs)}

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from pykeen_ate.fusion.neighbours import NEIGHBOURS, SearchedSpace, Space
+from pykeen_ate.fusion.on_demand import OnDemand
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
-from pykeen_ate.fusion.spaces import Rows, Space, heaviest_terms, profiles, row_products
-from pykeen_ate.fusion.text import Text
+from pykeen_ate.fusion.spaces import Rows, heaviest_terms, profiles, row_products
+from pykeen_ate.fusion.text import MEANING_DIM, Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 
@@ -24,6 +26,7 @@ _MAX_VOTES, _MAX_ANSWERS, _LIKE_AN_ANSWER = 24, 16, 16
 #: The second step of a vote is for hierarchies, in which a query has few answers.
 _MAX_ONWARD = 2
 _SAMPLED_EDGES, _TINY = 32, 1e-6
+_PROFILE_BYTES = 4 * MEANING_DIM
 
 _VOTING = (
     *("likeness", "anchor's nearest", "candidate's crowding", "likeness along the relation"),
@@ -70,11 +73,11 @@ class _Voting(View):
     def _answers_vote(self, queries: Queries) -> _Votes:
         owners, answers = self.graph.answers(queries.anchors, queries.relations, _MAX_ANSWERS)
         rows, candidates, likeness = self._similar(answers, _LIKE_AN_ANSWER)
-        totals = np.bincount(owners, (self.space.likeness[answers, :_LIKE_AN_ANSWER] ** _SHARPNESS).sum(axis=1))
+        totals = np.bincount(owners, (self.space.lists(answers)[1][:, :_LIKE_AN_ANSWER] ** _SHARPNESS).sum(axis=1))
         return _Votes(owners[rows], candidates, likeness**_SHARPNESS / (totals[owners[rows]] + _TINY), likeness)
 
     def propose(self, queries: Queries) -> Iterator[Proposal]:
-        yield Proposal(*self._similar(queries.anchors, self.space.likeness.shape[1]), importance=0.7)
+        yield Proposal(*self._similar(queries.anchors, NEIGHBOURS), importance=0.7)
         yield Proposal(*queries.once(self._anchors_vote)[0][:3])
         yield Proposal(*queries.once(self._answers_vote)[:3], importance=0.7)
 
@@ -98,8 +101,8 @@ class _Voting(View):
         answers_found, answers_rows = pairs.find(answers.owners, answers.candidates)
         return {
             "likeness": row_products(space.rows, pairs.anchors, space.rows, pairs.candidates),
-            "anchor's nearest": space.likeness[pairs.anchors, 0],
-            "candidate's crowding": space.likeness[pairs.candidates].mean(axis=1),
+            "anchor's nearest": space.lists(pairs.queries.anchors)[1][pairs.owners, 0],
+            "candidate's crowding": space.lists(pairs.candidates)[1].mean(axis=1),
             "likeness along the relation": self._along_relations[Directed.relation(pairs.relations)],
             "turnout": turnout[pairs.owners],
             "vote": log_share(pairs.total(rows, votes.shares[found])),
@@ -111,27 +114,31 @@ class _Voting(View):
         }
 
 
+def _profiles(rows: Rows, members: np.ndarray, starts: np.ndarray) -> OnDemand[Rows]:
+    def compute(groups: np.ndarray) -> Rows:
+        return profiles(rows, members, starts[groups], starts[groups + 1])
+
+    return OnDemand(len(starts) - 1, compute, row_bytes=_PROFILE_BYTES)
+
+
 class _TextVoting(_Voting):
     """Also compares each end's text with the summed text of the other end's answers, and of all its neighbours."""
 
-    @cached_property
-    def _answers(self) -> Rows:
-        """A row for each of the graph's queries, and a last one of zeros for those without an answer."""
-        return profiles(self.space.rows, self.graph.query_of_edge, self.graph.targets, len(self.graph.queries) + 1)
-
-    @cached_property
-    def _neighbours(self) -> Rows:
-        return profiles(self.space.rows, self.graph.anchors, self.graph.targets, self.graph.num_entities)
+    def __init__(self, graph: Graph, space: Space) -> None:
+        super().__init__(graph, space)
+        #: A row for each of the graph's queries, and a last one of zeros for those without an answer.
+        self._answers = _profiles(space.rows, graph.targets, graph.query_starts)
+        self._neighbours = _profiles(space.rows, graph.targets, graph.starts)
 
     def describe(self, pairs: Pairs) -> Columns:
         own, anchors, candidates = self.space.rows, pairs.anchors, pairs.candidates
         forwards = self.graph.find_queries(pairs.queries.anchors, pairs.queries.relations)[pairs.owners]
         backwards = self.graph.find_queries(candidates, Directed.opposite(pairs.relations))
         values = (
-            row_products(self._answers, forwards, own, candidates),
-            row_products(own, anchors, self._answers, backwards),
-            row_products(self._neighbours, anchors, own, candidates),
-            row_products(own, anchors, self._neighbours, candidates),
+            row_products(*self._answers.take(forwards), own, candidates),
+            row_products(own, anchors, *self._answers.take(backwards)),
+            row_products(*self._neighbours.take(anchors), own, candidates),
+            row_products(own, anchors, *self._neighbours.take(candidates)),
         )
         return {**super().describe(pairs), **dict(zip(_PROFILES, values, strict=True))}
 
@@ -181,8 +188,8 @@ class NeighbourSource(Source):
     columns = _VOTING
 
     def view(self, graph: Graph, text: Text) -> View:
-        answers = np.diff(graph.query_starts[:-1])[graph.query_of_edge]
-        weights = np.log1p((~graph.is_new).sum() / answers).astype(np.float32)
-        shape = graph.num_entities, len(graph.queries) + 1
-        rows = sparse.csr_array((weights, (graph.targets, graph.query_of_edge)), shape=shape)
-        return _Voting(graph, Space.index(heaviest_terms(rows)))
+        sizes, shape = np.diff(graph.query_starts), (graph.num_entities, len(graph.queries) + 1)
+        weights = np.log1p((~graph.is_new).sum() / sizes.clip(min=1)).astype(np.float32)
+        entries = np.repeat(weights, sizes), graph.targets.astype(np.int32), graph.query_starts.astype(np.int32)
+        rows = sparse.csc_array(entries, shape=shape).tocsr()
+        return _Voting(graph, SearchedSpace(heaviest_terms(rows)))

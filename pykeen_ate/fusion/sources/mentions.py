@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from scipy import special
+from torch import Tensor
 
-from pykeen_ate.arrays import pack, sample_ranges, unpack
+from pykeen_ate.arrays import pack, sample_ranges, to_starts, unpack
 from pykeen_ate.fusion.mention_reader import MentionReader
+from pykeen_ate.fusion.on_demand import LastValue, OnDemand
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
 from pykeen_ate.fusion.sources.base import Columns, Source, View
 from pykeen_ate.fusion.text import Text
@@ -25,6 +27,7 @@ _MAX_RIVALS = 48
 _SMALLEST_TOTAL, _SMALLEST_LOG_SHARE = 1e-3, -10
 #: The reader's logits are far apart, so they count half in screening.
 _SCREENING_WEIGHT = 0.5
+_MAX_STATE_BYTES = 2**30
 
 
 class MentionSource(Source):
@@ -38,33 +41,36 @@ class MentionSource(Source):
     is_learned = True
 
     def __init__(self, reader: MentionReader) -> None:
-        self.reader = reader
+        self.reader, self._cache = reader, LastValue()
 
     def fit(self, graph: Graph, text: Text) -> None:
         self.reader.fit(text, graph)
 
     def view(self, graph: Graph, text: Text) -> "MentionView":
-        return MentionView(graph, text, self.reader)
+        return MentionView(graph, text, self.reader, self._cache.get(self.reader, text, lambda: self._states(text)))
+
+    def _states(self, text: Text) -> OnDemand[Tensor]:
+        size = 4 * self.reader.output.in_features
+        return OnDemand(len(text.mentions), self.reader.reading(text), row_bytes=size, max_bytes=_MAX_STATE_BYTES)
 
 
 class MentionView(View):
     """Reads every row but the negated ones, such as "non-X"."""
 
-    def __init__(self, graph: Graph, text: Text, reader: MentionReader) -> None:
-        self.reader, self.mentions, self.states = reader, text.mentions, reader.read(text)
+    def __init__(self, graph: Graph, text: Text, reader: MentionReader, states: OnDemand[Tensor]) -> None:
+        self.reader, self.mentions, self.places, self.states = reader, text.mentions, text.places, states
         self.is_read = text.places.places != Place.NEGATED
-        first, second = self.mentions.first, self.mentions.second
         # An entity's rivals are its rows with the old entities that the graph does not link it to yet.
-        is_open = self.is_read & ~np.isin(pack(first, second), pack(graph.anchors, graph.targets))
-        ends, others = np.concatenate([first, second]), np.concatenate([second, first])
-        rivals = np.flatnonzero(np.tile(is_open, 2) & ~graph.is_new[others])
-        rivals = rivals[np.argsort(ends[rivals], kind="stable")]
-        self._rivals_swapped, self._rivals = np.divmod(rivals, max(1, len(first)))
-        self._starts = ends[rivals].searchsorted(np.arange(graph.num_entities + 1))
+        is_open = self.is_read.copy()
+        is_open[self.mentions.find(graph.triples[:, 0], graph.triples[:, 2])[1]] = False
+        is_rival = np.concatenate([is_open & ~graph.is_new[x] for x in (self.mentions.second, self.mentions.first)])
+        is_rival = is_rival[self.places.by_entity]
+        self._rivals, self._starts = self.places.by_entity[is_rival], to_starts(is_rival)[self.places.starts]
 
     def _logits(self, rows: np.ndarray, relations: np.ndarray, swapped: np.ndarray) -> np.ndarray:
-        ids = (torch.as_tensor(x, device=self.states.device) for x in (rows, Directed.opposite(relations, swapped)))
-        return self.reader.logits(self.states[next(ids)], next(ids)).cpu().numpy()
+        states, rows = self.states.take(rows)
+        ids = (torch.as_tensor(x, device=states.device) for x in (rows, Directed.opposite(relations, swapped)))
+        return self.reader.logits(states.index_select(0, next(ids)), next(ids)).cpu().numpy()
 
     def read(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Score each sentence of ``(n, 3)`` edges: the edge's position, the row, whether it is swapped, the logit."""
@@ -73,8 +79,11 @@ class MentionView(View):
         return positions, rows, swapped, self._logits(rows, edges[positions, 1], swapped)
 
     def _best(self, queries: Queries) -> Proposal:
-        pairs = Pairs(queries, *self.mentions.partners(queries.anchors))
-        positions, _, _, logits = self.read(pairs.edges)
+        owners, rows, swapped = self.places.of_entities(queries.anchors)
+        others = np.where(swapped, self.mentions.first[rows], self.mentions.second[rows])
+        keys, positions = np.unique(pack(owners, others), return_inverse=True)
+        pairs = Pairs(queries, *unpack(keys))
+        logits = np.where(self.is_read[rows], self._logits(rows, queries.relations[owners], swapped), NO_MENTION)
         return Proposal(pairs.owners, pairs.candidates, pairs.largest(positions, logits, NO_MENTION), importance=2)
 
     def propose(self, queries: Queries) -> Iterator[Proposal]:
@@ -91,7 +100,8 @@ class MentionView(View):
         entities, relations = unpack(keys)
         starts, ends = self._starts[entities], self._starts[entities + 1]
         owners, found = sample_ranges(starts, ends, _MAX_RIVALS)
-        chances = special.expit(self._logits(self._rivals[found], relations[owners], self._rivals_swapped[found]))
+        swapped, rows = np.divmod(self._rivals[found], max(1, len(self.mentions)))
+        chances = special.expit(self._logits(rows, relations[owners], swapped))
         totals = np.bincount(owners, chances, len(keys)) * np.maximum((ends - starts) / _MAX_RIVALS, 1)
         return np.log(totals + _SMALLEST_TOTAL)[positions]
 

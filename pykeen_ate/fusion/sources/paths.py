@@ -92,7 +92,8 @@ class _TextWalker:
         is_naming = Directed.relation(links.relations) < len(self.PLACES)
 
         def steps(edges: Graph, offset: int, is_wanted: np.ndarray | bool = True) -> Steps:
-            old_answers = np.bincount(edges.query_of_edge, ~self.is_new[edges.targets])[edges.query_of_edge]
+            queries = edges.query_of_edge
+            old_answers = np.bincount(queries, ~self.is_new[edges.targets])[queries]
             kept = (old_answers <= self.MAX_ANSWERS) & is_wanted
             columns = edges.anchors[kept], offset + edges.relations[kept], edges.targets[kept]
             return Steps(*columns, graph.num_entities, first_label + Directed.count(links.num_relations))

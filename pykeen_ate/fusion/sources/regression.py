@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.retrieval import Table, retrieve
 from pykeen_ate.fusion.sources.base import Columns, Source, View
-from pykeen_ate.fusion.spaces import retrieve, row_products, unit_rows
+from pykeen_ate.fusion.spaces import unit_rows
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
@@ -16,6 +17,7 @@ from pykeen_ate.graph.graph import Graph
 __all__ = ["RegressionSource"]
 
 _DIM, _MAX_EDGES, _PENALTY, _PROPOSED = 128, 4000, 1.0, 64
+_IMPORTANCE, _TINY = 1.5, 1e-9
 
 
 class RegressionSource(Source):
@@ -25,12 +27,13 @@ class RegressionSource(Source):
     columns = ("like the guess", "like the mean answer", "anchor like the mean anchor")
 
     def view(self, graph: Graph, text: Text) -> View:
-        return _Regression(graph, unit_rows(text.vectors[:, :_DIM]))
+        return _Regression(graph, torch.from_numpy(text.vectors)[:, :_DIM])
 
 
 class _Regression(View):
-    def __init__(self, graph: Graph, vectors: np.ndarray) -> None:
-        self.graph, self.vectors = graph, vectors
+    def __init__(self, graph: Graph, vectors: Tensor) -> None:
+        self.graph, self.dim = graph, vectors.shape[1]
+        self.table = Table(vectors, len(vectors), 1 / vectors.norm(dim=1).clamp_min(_TINY))
         self._relations, *self._ends = graph.sample_by_relation(_MAX_EDGES)
         self._solved: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
@@ -39,7 +42,7 @@ class _Regression(View):
         if directed not in self._solved:
             relation = Directed.relation(directed)
             rows = slice(*self._relations.searchsorted([relation, relation + 1]))
-            heads, tails = (self.vectors[ends[rows]] for ends in self._ends)
+            heads, tails = (self.table.rows(ends[rows]).numpy() for ends in self._ends)
             anchors, answers = (tails, heads) if Directed.is_backward(directed) else (heads, tails)
             mean_anchor, mean_answer = (x.sum(axis=0) / (len(x) + 1) for x in (anchors, answers))
             anchors = anchors - mean_anchor
@@ -51,26 +54,27 @@ class _Regression(View):
             )
         return self._solved[directed]
 
-    def _guess(self, queries: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Give each query's mean anchor, its unit guess, and its mean answer, all of shape ``(batch, dim)``."""
-        tables = np.zeros((3, len(queries), self.vectors.shape[1]), dtype=np.float32)
-        for row, (anchor, relation) in enumerate(zip(queries.anchors, queries.relations.tolist(), strict=True)):
+    def _guess(self, queries: Queries) -> tuple[np.ndarray, Tensor]:
+        """Give each anchor's likeness to the mean one, and its unit guess and mean answer, as ``(batch, 2, dim)``."""
+        tables = np.zeros((3, len(queries), self.dim), dtype=np.float32)
+        anchors = self.table.rows(queries.anchors).numpy()
+        for row, (anchor, relation) in enumerate(zip(anchors, queries.relations.tolist(), strict=True)):
             mean_anchor, matrix, mean_answer = self._solve(relation)
-            tables[:, row] = mean_anchor, (self.vectors[anchor] - mean_anchor) @ matrix + mean_answer, mean_answer
-        return tables[0], unit_rows(tables[1]), tables[2]
+            tables[:, row] = mean_anchor, (anchor - mean_anchor) @ matrix + mean_answer, mean_answer
+        return (tables[0] * anchors).sum(axis=1), torch.from_numpy(np.stack([unit_rows(tables[1]), tables[2]], axis=1))
 
     def score_all(self, queries: Queries) -> Tensor:
-        return torch.from_numpy(queries.once(self._guess)[1]) @ torch.from_numpy(self.vectors).T
+        return self.table.products(queries.once(self._guess)[1][:, 0])
 
     def propose(self, queries: Queries) -> Iterator[Proposal]:
-        if self.vectors.shape[1]:
-            known = self.graph.answers(queries.anchors, queries.relations)
-            yield Proposal(*retrieve(self.score_all(queries), _PROPOSED, self.graph.is_new, known), importance=1.5)
+        if self.dim:
+            options = _PROPOSED, self.graph.is_new, self.graph.answers(queries.anchors, queries.relations)
+            if queries.has(self.score_all):
+                yield Proposal(*retrieve(queries.once(self.score_all).clone(), *options), importance=_IMPORTANCE)
+            else:
+                yield Proposal(*self.table.best(queries.once(self._guess)[1][:, 0], *options), importance=_IMPORTANCE)
 
     def describe(self, pairs: Pairs) -> Columns:
-        mean_anchors, guesses, mean_answers = pairs.queries.once(self._guess)
-        return {
-            "like the guess": row_products(guesses, pairs.owners, self.vectors, pairs.candidates),
-            "like the mean answer": row_products(mean_answers, pairs.owners, self.vectors, pairs.candidates),
-            "anchor like the mean anchor": (mean_anchors * self.vectors[pairs.queries.anchors]).sum(1)[pairs.owners],
-        }
+        usual_anchor, vectors = pairs.queries.once(self._guess)
+        values = *self.table.pair_products(vectors, pairs.owners, pairs.candidates), usual_anchor[pairs.owners]
+        return dict(zip(RegressionSource.columns, values, strict=True))

@@ -30,6 +30,7 @@ from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.logic import Logic
+from pykeen_ate.mentions import Mentions
 from pykeen_ate.models.fusion.modes import ModalModel
 from pykeen_ate.models.scoring import make_triples
 from pykeen_ate.models.staged import Splits
@@ -123,7 +124,8 @@ class FusionModel(ModalModel):
                 self.text = Text(entities, encoded=FrozenText.fit(entities, reading["encoder"], **options))
         else:
             vectors = FrozenText.load(Path(resources, "text"), views=VIEWS)
-            self.text = Text(entities, encoded=vectors).with_saved_neighbours(Path(resources))
+            mentions = Mentions.load(folder) if (folder := Path(resources, "mentions")).is_dir() else None
+            self.text = Text(entities, mentions, vectors).with_saved_indexes(Path(resources))
         self._set_up_fusion([], sources, prior, resources, has_ranker=False)
         #: PyKEEN's training loops need a parameter. It is every score in training mode, and nothing else reads it.
         self.placeholder = nn.Parameter(torch.zeros(()))
@@ -154,10 +156,11 @@ class FusionModel(ModalModel):
         self._evidence = None
 
     def save_resources(self, folder: Path) -> None:
-        """Write the text vectors, each entity's neighbours and the gates' columns into an existing folder."""
+        """Write the text's vectors, mentions and indexes, and the gates' columns into an existing folder."""
         assert self.text.encoded is not None
         self.text.encoded.save(folder / "text")
-        self.text.save_neighbours(folder)
+        self.text.mentions.save(folder / "mentions")
+        self.text.save_indexes(folder)
         self.fusion.layouts.save(folder)
 
     def _reset_parameters_(self) -> None:

@@ -1,6 +1,7 @@
 """TextFusion's description model, which the caller's training loop or the model's own pretraining trains."""
 
 import hashlib
+from functools import cached_property
 
 import torch
 from pykeen.models import Model
@@ -12,6 +13,7 @@ from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.edges import Edges
 from pykeen_ate.models.scoring import QueryScoring
 from pykeen_ate.nn.cache import WeightCache
+from pykeen_ate.nn.precision import training_precision
 from pykeen_ate.nn.text_vectors import FrozenText
 from pykeen_ate.nn.towers import Towers
 from pykeen_ate.training.batches import SharedBatch, ranking_loss
@@ -28,11 +30,16 @@ class DescriptionModel(QueryScoring, Model):
     def __init__(self, *, triples_factory: CoreTriplesFactory, text: FrozenText, **kwargs) -> None:  # type: ignore[no-untyped-def]
         super().__init__(triples_factory=triples_factory, **kwargs)
         self.text, self.towers = text, Towers(text.shape[0], Directed.count(self.num_real_relations))
-        self.known, self._cache = Edges(triples_factory.mapped_triples), WeightCache()
+        self._triples, self._cache = triples_factory.mapped_triples, WeightCache()
+
+    @cached_property
+    def known(self) -> Edges:
+        """The training triples, ready for lookup."""
+        return Edges(self._triples)
 
     def extra_repr(self) -> str:
         """Identify the text, which is not in the state dict, so that training on other text is not resumed."""
-        return f"text={hashlib.sha256(self.text().cpu().numpy().tobytes()).hexdigest()[:16]}"
+        return f"text={hashlib.sha256(self.text.vectors.cpu().contiguous().numpy().data).hexdigest()[:16]}"
 
     def _reset_parameters_(self) -> None:
         fresh = Towers(self.text.shape[0], Directed.count(self.num_real_relations))
@@ -68,7 +75,9 @@ class DescriptionModel(QueryScoring, Model):
         edges = batch.positives if self.use_inverse_triples else Directed.both_ways(batch.positives)
         anchors, relations, answers = edges.T
         entities = torch.cat([anchors, answers, batch.negatives]).unique()
-        scores = self.queries(anchors, relations) @ self.candidates(entities).T
+        queries, candidates = self.queries(anchors, relations), self.candidates(entities)
+        with training_precision(self, queries.device):
+            scores = (queries @ candidates.T).float()
         owners, known = self.known.answers(anchors, relations)
         columns = torch.searchsorted(entities, known).clamp_max(len(entities) - 1)
         present = entities[columns] == known

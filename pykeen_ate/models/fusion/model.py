@@ -124,7 +124,7 @@ class TextFusion(FusionModel):
                 if value:
                     raise InputError(f"In the inductive setting TextFusion trains no source, so it takes no {name}.")
             self.settings = {"inductive": True}
-            self._inputs: list[Any] = [context.entities.digest[:16], gate]
+            self._inputs: list[Any] = [gate]
             names = list(COUNTED) if sources == _ALL_SOURCES else names
             reading: Any = {"text": text, "encoder": encoder, "encoder_kwargs": encoder_kwargs}
             self._set_up_counting(triples_factory, names, self._load_prior(self.num_real_relations), resources, reading)
@@ -153,7 +153,7 @@ class TextFusion(FusionModel):
             vectors = FrozenText.load(Path(resources, "text"), views=VIEWS)
         self._relation_filter, self.text = mentions.relation_filter, Text(context.entities, mentions.mentions, vectors)
         if resources is not None:
-            self.text = self.text.with_saved_neighbours(Path(resources))
+            self.text = self.text.with_saved_indexes(Path(resources))
 
         self.base: Any = self._recipe.build(self._random_seed).requires_grad_(False)
         self.descriptions = DescriptionModel(
@@ -167,15 +167,16 @@ class TextFusion(FusionModel):
         ]
         self._set_up_fusion(learned, names, self._load_prior(splits.num_relations), resources, has_ranker=True)
         self.fusion.note_validation(self._gate_triples)
-        self._inputs = [context.entities.digest[:16], mentions.mentions.digest[:16], vectors.vectorizer]
-        self._inputs += [base_epochs, description_epochs, *([gate] if gate else [])]
+        self._inputs = [vectors.vectorizer, base_epochs, description_epochs, *([gate] if gate else [])]
         if base != DEFAULT_BASE or base_kwargs.keys() - {"embedding_dim"}:
             self._inputs += [self._recipe.settings, _digest(self.base)]
         self.reset_parameters_()
 
     def extra_repr(self) -> str:
         """Show all that decides the training, since PyKEEN matches a checkpoint on this text."""
-        return f"embedding_dim={self.settings.get('embedding_dim')}, inputs={self._inputs}"
+        text = self.text.original or self.text
+        digests = [text.entities.digest[:16], *([] if self.is_inductive else [text.mentions.digest[:16]])]
+        return f"embedding_dim={self.settings.get('embedding_dim')}, inputs={[*digests, *self._inputs]}"
 
     @property
     def mentions(self) -> TripleMentions:
@@ -186,7 +187,7 @@ class TextFusion(FusionModel):
         """Write all that is not a weight into an existing folder."""
         super().save_resources(folder)
         if not self.is_inductive:
-            self.mentions.save(folder)
+            self._relation_filter.save(folder / "filter")
 
     def use_sources(self, sources: Any) -> None:
         """Restrict the gates to some sources, separated by commas. They are refitted, and nothing else is retrained."""
@@ -233,6 +234,7 @@ class TextFusion(FusionModel):
             return {}
         base = self._recipe.train(self._random_seed, self.device, self.resume_directory)
         self.base.load_state_dict(base.state_dict())
+        del base
         torch.manual_seed(self._random_seed or 0)  # whether the base was trained or resumed
         with stage("Training the sources"):
             for source in self.fusion.sources.values():
@@ -247,8 +249,8 @@ class TextFusion(FusionModel):
             title = "Training the description model"
             train_stage(model, self._towers_config, self.splits, title=title, resume_directory=self.resume_directory)
             self.descriptions.load_state_dict(model.state_dict())
-        parts = ("base.", "reader.", "descriptions.", "fusion.modules_of_sources.")
-        return {key: value for key, value in self.state_dict().items() if key.startswith(parts)}
+        # Only these weights are moved by the caller's loop, and no reset touches the others.
+        return self.descriptions.state_dict(prefix="descriptions.")
 
     def batch_loss(self, batch: SharedBatch, label_smoothing: float = 0.0) -> Tensor:
         """Compute the description model's loss."""
@@ -328,5 +330,5 @@ def _fixed(vectors: Tensor) -> Representation:
 def _digest(model: torch.nn.Module) -> str:
     digest = hashlib.sha256()
     for weight in model.parameters():
-        digest.update(weight.detach().cpu().numpy().tobytes())
+        digest.update(weight.detach().cpu().contiguous().numpy().data)
     return digest.hexdigest()[:16]

@@ -1,0 +1,72 @@
+"""Time and peak memory of the commands on one graph, each in a process of its own.
+
+    python examples/benchmarks/scale.py DATA RUN [--no-suggest] [OPTIONS OF TRAIN]
+
+A RUN that exists is not trained again. The questions are those of random test triples. A warm query is the median of
+a hundred different ones, asked one at a time in one process.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import click
+
+COMMAND = [sys.executable, "-c", "from pykeen_ate.cli import main; main()"]
+
+
+def measure(*arguments: object) -> None:
+    """Run a command, and print its cost."""
+    start = time.monotonic()
+    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=sys.stderr)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise click.ClickException(f"{arguments[0]} failed.")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    click.echo(f"{arguments[0]}: {time.monotonic() - start:.1f} s, {peak / 1e9:.2f} GB")
+
+
+def questions(run: Path, count: int) -> list[dict[str, str]]:
+    """Give the heads and relations of some test triples, from all over the split."""
+    import pandas as pd
+
+    test = pd.read_parquet(run / "testing.parquet").sample(count, random_state=0)
+    entities, relations = (
+        pd.read_parquet(run / f"{x}.parquet", columns=["id"])["id"] for x in ("entities", "relations")
+    )
+    return [{"head": entities[row.head], "relation": relations[row.relation]} for row in test.itertuples()]
+
+
+def warm_query(run: Path) -> None:
+    """Print the median time of a question, once the run has answered others."""
+    import pykeen_ate
+
+    predictor, seconds = pykeen_ate.load(run), []
+    for question in questions(run, 100):
+        start = time.perf_counter()
+        predictor.predict(**question)
+        seconds.append(time.perf_counter() - start)
+    click.echo(f"warm query: {1000 * statistics.median(seconds[1:]):.0f} ms")
+
+
+@click.command(help=__doc__, context_settings={"ignore_unknown_options": True})
+@click.argument("data")
+@click.argument("run", type=click.Path(path_type=Path))
+@click.option("--suggest/--no-suggest", default=True)
+@click.argument("options", nargs=-1, type=click.UNPROCESSED)
+def main(data: str, run: Path, suggest: bool, options: tuple[str, ...]) -> None:
+    """Print a line for each command. Their own output goes to standard error."""
+    if not run.exists():
+        measure("train", data, "--out", run, *options)
+    (question,) = questions(run, 1)
+    measure("predict", run, "--head", question["head"], "--relation", question["relation"])
+    if suggest:
+        measure("suggest", run)
+    warm_query(run)
+
+
+if __name__ == "__main__":
+    main()
