@@ -13,8 +13,10 @@ from pykeen.utils import resolve_device
 
 from pykeen_ate.curation import Predictor
 from pykeen_ate.datasets import TextDataset, load_dataset
+from pykeen_ate.datasets.size import GraphSize
 from pykeen_ate.evaluation import TripleClassificationEvaluator
 from pykeen_ate.models import get_preset
+from pykeen_ate.models.footprint import check_fits
 from pykeen_ate.runs.saving import read_run, save
 
 __all__ = ["load", "save", "train"]
@@ -52,7 +54,9 @@ def train(
     if isinstance(dataset, Dataset | InductiveDataset):
         text = TextDataset.from_dataset(dataset)
     else:
+        check_fits(model, GraphSize.of_files(dataset))
         text = load_dataset(dataset, seed=seed)
+    check_fits(model, GraphSize.of(text.entities, text.training.num_triples))
     config = get_preset(model, text.training, base=base, epochs=epochs, paper=paper)
     settings = config["pipeline"]
     for key in options:

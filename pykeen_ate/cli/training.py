@@ -1,5 +1,6 @@
 """The commands that read a user's data."""
 
+import gc
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -50,6 +51,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     help="A Hugging Face encoder, a file of word vectors, or skipgram (no download).  "
     "[default: one that suits the text's language]",
 )
+@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler whose workers encode the text.")
 @click.option("--paper", is_flag=True, help="For ATE and AATE: the paper's full settings.")
 @click.option("--epochs", type=COUNT, help="The most epochs of each stage.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Decides the training and any split.")
@@ -65,6 +67,7 @@ def train(
     relation: str | None,
     language: str,
     encoder: str | None,
+    scheduler: str | None,
     seed: int,
     device: str | None,
     overwrite: bool,
@@ -76,13 +79,21 @@ def train(
     training is interrupted, the same command resumes it.
     """
     from pykeen_ate.datasets import load_dataset
+    from pykeen_ate.datasets.size import GraphSize
+    from pykeen_ate.models.footprint import check_fits
     from pykeen_ate.runs.folder import check_destination
     from pykeen_ate.runs.saving import choose_device
 
     out, device = check_destination(out, overwrite=overwrite), str(choose_device(device))
+    check_fits(model, GraphSize.of_files(data, entities))
     dataset = load_dataset(data, entities=entities, seed=seed, language=language, columns=columns, relation=relation)
     model = pykeen_ate.get_preset(model, dataset.training, **preset)["pipeline"]["model"]
+    check_fits(model, GraphSize.of(dataset.entities, dataset.training.num_triples))
     options = {**preset, "model_kwargs": _encoder_options(model, encoder)}
+    if scheduler is not None:
+        if model not in ("TextFusion", "ZeroShotFusion", "NLTransE"):
+            raise InputError(f"{model} takes no --scheduler. TextFusion, ZeroShotFusion and NLTransE do.")
+        options["model_kwargs"]["encoder_kwargs"] = {"scheduler": scheduler}
     if corpus is not None:
         if model not in ("TextFusion", "AATE", "ATE"):
             raise InputError(f"{model} reads no corpus. TextFusion, AATE and ATE do.")
@@ -96,7 +107,8 @@ def train(
     except KeyboardInterrupt:
         raise click.ClickException("Interrupted. Run the same command again to resume.") from None
     shutil.rmtree(resume, ignore_errors=True)
-    del result
+    del result, dataset
+    gc.collect()  # a model refers to itself, and must be gone before the run is read again
     _print_results(pykeen_ate.load(out, device=device))
     click.echo(f"\nSaved the run in {out}")
 

@@ -1,7 +1,7 @@
 """The evidence about an episode's queries, ready for a gate to learn from."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pykeen_ate.arrays import pack, spread, to_starts
+from pykeen_ate.arrays import join, pack, spread, to_starts
 from pykeen_ate.fusion.evidence import Evidence
 from pykeen_ate.fusion.layout import to_matrix
 from pykeen_ate.fusion.pairs import Pairs, Queries
@@ -56,14 +56,17 @@ class RankingExamples:
     @classmethod
     def gather(cls, evidence: Evidence, episode: Episode, names: Sequence[str]) -> Self:
         """Describe the shortlists of an episode's queries by the named columns."""
+        return cls.concatenate(cls.batches(evidence, episode, names))
+
+    @classmethod
+    def batches(cls, evidence: Evidence, episode: Episode, names: Sequence[str]) -> Iterator[Self]:
+        """Do as :meth:`gather`, a batch at a time."""
         wanted = episode.edges[np.lexsort(episode.edges.T[::-1])]
-        keys = np.union1d(pack(wanted[:, 0], wanted[:, 1]), episode.idle)
+        asked = pack(wanted[:, 0], wanted[:, 1])
+        keys = np.union1d(asked, episode.idle)
         batches = np.split(keys, range(QUERIES_PER_BATCH, len(keys), QUERIES_PER_BATCH))
-        parts = []
         for batch in progress(batches, "Gathering evidence"):
-            edges = wanted[np.isin(pack(wanted[:, 0], wanted[:, 1]), batch)]
-            parts.append(cls._of_batch(evidence, Queries.from_keys(batch), edges, episode.truth, names))
-        return cls.concatenate(parts)
+            yield cls._of_batch(evidence, Queries.from_keys(batch), wanted[join(batch, asked)[1]], episode.truth, names)
 
     @classmethod
     def _of_batch(
@@ -97,9 +100,16 @@ class RankingExamples:
         return cls(*(torch.from_numpy(np.ascontiguousarray(array)) for array in arrays))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["RankingExamples"]) -> Self:
-        """Join examples with the same columns."""
-        return cls(*(torch.cat([getattr(part, field.name) for part in parts]) for field in dataclasses.fields(cls)))
+    def concatenate(cls, parts: Iterable["RankingExamples"]) -> Self:
+        """Join examples with the same columns. The features grow in place, so that they are never held twice."""
+        names = [field.name for field in dataclasses.fields(cls) if field.name != "features"]
+        columns, features, width = [], bytearray(), 0
+        for part in parts:
+            columns.append([getattr(part, name) for name in names])
+            features += part.features.numpy().tobytes()
+            width = part.features.shape[1]
+        joined = dict(zip(names, map(torch.cat, zip(*columns, strict=True)), strict=True))
+        return cls(**joined, features=torch.from_numpy(np.frombuffer(features, np.float16).reshape(-1, width)))
 
     @cached_property
     def _starts(self) -> Tensor:

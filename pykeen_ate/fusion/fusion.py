@@ -1,6 +1,7 @@
 """Sources and the gates that weigh them: fitted once, and then asked about any graph."""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -231,12 +232,12 @@ class Fusion(nn.Module):
         is_hidden = np.pad(is_hidden, (0, truth.num_entities - text.num_old))
         hidden = self.evidence(evidence.graph.hiding(is_hidden), text)
         is_asked = is_hidden[validation[:, ::2]].any(axis=1) | (torch.rand(len(validation)).numpy() < _OLD_AMONG_HIDDEN)
-        names = tuple(dict.fromkeys((*self.layouts.gates.ranking_columns, *self.prior.layout.pair_columns)))
-        parts = [
-            RankingExamples.gather(own, Episode(own.graph, Directed.both_ways(triples), truth), names)
+        names = tuple(dict.fromkeys((*self.layouts.gates.ranking_columns, "prior", *self.prior.layout.pair_columns)))
+        parts = (
+            RankingExamples.batches(own, Episode(own.graph, Directed.both_ways(triples), truth), names)
             for own, triples in ((evidence, validation), (hidden, validation[is_asked]))
-        ]
-        self._fit_ranker(RankingExamples.concatenate(parts), names)
+        )
+        self._fit_ranker(RankingExamples.concatenate(itertools.chain.from_iterable(parts)), names)
         if labelled is not None:
             self._fit_classifier(evidence, hidden, labelled)
 
@@ -249,9 +250,8 @@ class Fusion(nn.Module):
         start = score_examples(
             self.prior.gate, examples, torch.tensor([*map(names.index, self.prior.layout.pair_columns)])
         )
-        own = examples.features[:, : len(self.layouts.gates.ranking_columns)]
-        examples = dataclasses.replace(examples, features=torch.cat([own, start.half().unsqueeze(1)], dim=1))
-        del own
+        examples = dataclasses.replace(examples, features=examples.features[:, : names.index("prior") + 1].contiguous())
+        examples.features[:, -1] = start
         plenty = min(1.0, len(examples) / _ENOUGH_EXAMPLES) ** 0.5
         self.prior_weight.fill_(1 - plenty * (1 - _PRIOR_WEIGHT))
         schedule = Schedule(_epochs(len(examples)), plenty * _RATE, _WEIGHT_DECAY)

@@ -97,11 +97,11 @@ class SearchedSpace(Space):
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows, rows.shape[0])
         search = _exact(rows)
-        self._lists = OnDemand(rows.shape[0], lambda entities: _find(search, rows, entities), row_bytes=8 * NEIGHBOURS)
+        self._lists = OnDemand(rows.shape[0], lambda entities: _find(search, rows, entities))
 
     def lists(self, entities: np.ndarray) -> Lists:
-        (neighbours, likeness), rows = self._lists.take(entities)
-        return neighbours[rows], likeness[rows]
+        neighbours, likeness = self._lists.take(entities)
+        return neighbours, likeness
 
 
 def _find(search: _Search, rows: Rows, entities: np.ndarray) -> Lists:

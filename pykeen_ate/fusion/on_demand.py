@@ -1,43 +1,56 @@
 """Tables that are computed only as far, and as often, as they are needed."""
 
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from torch import nn
+
+from pykeen_ate.arrays import distinct
 
 __all__ = ["LastValue", "OnDemand"]
 
 T = TypeVar("T")
 
-#: Once this share of a table's rows has been computed and thrown away, the whole of it is probably worth keeping.
-_PATIENCE = 0.25
-_MAX_BYTES = 2**27
+_MAX_BYTES = 2**26
 
 
-class OnDemand(Generic[T]):
-    """Computes the rows that are asked for, until that has cost so much that it computes and keeps them all.
+class OnDemand:
+    """Computes the rows of some tables when they are asked for, and keeps as many as fit into ``max_bytes``.
 
-    :param compute: gives the rows of some sorted ids. A row must not depend on which others are computed with it.
-    :param row_bytes: about what a row takes. A table of more than ``max_bytes`` is never kept.
+    :param size: the number of ids
+    :param compute: gives each table's rows for some sorted ids. A row must not depend on the others.
     """
 
     def __init__(
-        self, size: int, compute: Callable[[np.ndarray], T], *, row_bytes: int, max_bytes: int = _MAX_BYTES
+        self, size: int, compute: Callable[[np.ndarray], Sequence[np.ndarray]], max_bytes: int = _MAX_BYTES
     ) -> None:
-        self._size, self._compute, self._may_keep = size, compute, size * row_bytes <= max_bytes
-        self._spent = 0
-        self._whole: T | None = None
+        self._compute, self._max_bytes, self._lock = compute, max_bytes, threading.Lock()
+        #: Each id's row, or -1.
+        self._slots, self._used = np.full(size, -1, dtype=np.int32), 0
+        self._tables: list[np.ndarray] = []
 
-    def take(self, ids: np.ndarray) -> tuple[T, np.ndarray]:
-        """Give a table, and each id's row in it."""
-        if self._whole is None:
-            distinct, rows = np.unique(ids, return_inverse=True)
-            self._spent += len(distinct)
-            if not self._may_keep or self._spent < _PATIENCE * self._size:
-                return self._compute(distinct), rows
-            self._whole = self._compute(np.arange(self._size))
-        return self._whole, ids
+    def take(self, ids: np.ndarray) -> list[np.ndarray]:
+        """Give each table's rows for these ids."""
+        with self._lock:
+            missing = distinct(ids[self._slots[ids] < 0])
+            if self._tables and self._used + len(missing) > len(self._tables[0]):
+                self._slots.fill(-1)
+                self._tables, self._used, missing = [], 0, distinct(ids)
+            if len(missing) or not self._tables:
+                self._keep(missing, self._compute(missing))
+            return [table.take(self._slots[ids], axis=0) for table in self._tables]
+
+    def _keep(self, ids: np.ndarray, parts: Sequence[np.ndarray]) -> None:
+        if not self._tables:  # a row takes no memory until it is written
+            row_bytes = max(1, sum(part.itemsize * part.shape[1] for part in parts))
+            capacity = max(len(ids), min(len(self._slots), self._max_bytes // row_bytes))
+            self._tables = [np.empty((capacity, part.shape[1]), part.dtype) for part in parts]
+        for table, part in zip(self._tables, parts, strict=True):
+            table[self._used : self._used + len(ids)] = part
+        self._slots[ids] = self._used + np.arange(len(ids))
+        self._used += len(ids)
 
 
 class LastValue:

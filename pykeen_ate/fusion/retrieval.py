@@ -20,6 +20,8 @@ _ROWS_PER_CHUNK = 4096
 _ROUGH_QUERIES, _ROUGH_ENTITIES = 16, 4096
 #: Rough scores may swap neighbours, so this many times the wanted candidates, and a few more, are scored exactly.
 _MARGIN, _SPARE = 1.15, 16
+#: Smaller groups of columns save nothing in a selection.
+_FEWEST_MEMBERS = 4
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +78,7 @@ class Table:
         scores[:, len(self.shared) :] = 0
         for start in range(0, len(self.shared), _ROWS_PER_CHUNK):
             rows = slice(start, min(start + _ROWS_PER_CHUNK, len(self.shared)))
-            part = cast @ self.shared[rows].to(dtype).T
+            part = _product(cast, self.shared[rows].to(dtype).T)
             scores[:, rows] = part if self.scale is None else part.mul_(self.scale[rows].to(dtype))
         if self.others is not None:
             scores[:, self._ids(self.others[0])] = (queries @ self.others[1].T).to(dtype)
@@ -95,20 +97,35 @@ class Table:
         return owners[kept], entities[kept], scores[kept]
 
 
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    if left.device.type == "cpu" and left.dtype == torch.float:  # on AMD processors, NumPy's is over twice as fast
+        return torch.from_numpy(left.detach().numpy() @ right.detach().numpy())
+    return left @ right
+
+
+def _select(scores: Tensor, k: int) -> Tensor:
+    """Give the columns of each row's ``k`` largest scores, in any order."""
+    if scores.device.type == "cpu":  # NumPy's selection is vectorised
+        return torch.from_numpy(scores.float().numpy().argpartition(-k, axis=1)[:, -k:])
+    return scores.topk(k, sorted=False).indices
+
+
 def largest(scores: Tensor, k: int) -> Tensor:
     """Give the columns of each row's ``k`` largest scores, shape ``(batch, k)``, the largest first.
 
     They lie in the ``k`` groups of columns with the largest maxima, and maxima are far cheaper than a selection.
     """
     size = scores.shape[1]
-    if (members := math.isqrt(size // k)) < 3:
-        return scores.topk(k, dim=1).indices
-    groups = size // members
-    chosen = scores[:, : members * groups].unflatten(1, (members, groups)).amax(dim=1).topk(k, sorted=False).indices
-    offsets = groups * torch.arange(members, device=scores.device)
-    rest = torch.arange(members * groups, size, device=scores.device).expand(len(scores), -1)
-    columns = torch.cat([(chosen.unsqueeze(1) + offsets.unsqueeze(1)).flatten(1), rest], dim=1)
-    return columns.gather(1, scores.gather(1, columns).topk(k).indices)
+    if (members := math.isqrt(size // k)) < _FEWEST_MEMBERS:
+        columns = _select(scores, k)
+    else:
+        groups = size // members
+        chosen = _select(scores[:, : members * groups].unflatten(1, (members, groups)).amax(dim=1), k)
+        offsets = groups * torch.arange(members, device=scores.device)
+        rest = torch.arange(members * groups, size, device=scores.device).expand(len(scores), -1)
+        columns = torch.cat([(chosen.unsqueeze(1) + offsets.unsqueeze(1)).flatten(1), rest], dim=1)
+        columns = columns.gather(1, _select(scores.gather(1, columns), k))
+    return columns.gather(1, scores.gather(1, columns).argsort(dim=1, descending=True))
 
 
 def retrieve(

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from pykeen_ate.arrays import expand_ranges, pack, rank_in_groups, to_starts
+from pykeen_ate.fusion.on_demand import OnDemand
 
-__all__ = ["Rows", "Terms", "TfIdf", "by_term", "heaviest_terms", "profiles", "row_products", "unit_rows"]
+__all__ = ["Profiles", "Rows", "Terms", "TfIdf", "by_term", "heaviest_terms", "profiles", "row_products", "unit_rows"]
 
 #: shape: ``(entities, dim)``; each row has length 1 or 0
 Rows: TypeAlias = np.ndarray | sparse.csr_array
@@ -114,12 +115,42 @@ def profiles(rows: Rows, members: np.ndarray, starts: np.ndarray, ends: np.ndarr
     strides = -(-(ends - starts) // _MAX_MEMBERS)
     sizes = -(-(ends - starts) // strides.clip(min=1))
     groups, ranks = expand_ranges(np.zeros_like(sizes), sizes)
-    # With the rows' type of index, which SciPy would otherwise convert at each call.
-    index_type = np.int32 if isinstance(rows, np.ndarray) else rows.indices.dtype
-    columns, offsets = members[starts[groups] + ranks * strides[groups]], to_starts(sizes)
-    entries = np.ones(len(groups), dtype=np.float32), columns.astype(index_type), offsets.astype(index_type)
-    sums = sparse.csr_array(entries, shape=(len(starts), rows.shape[0])) @ rows
-    return unit_rows(sums) if isinstance(sums, np.ndarray) else heaviest_terms(sums)
+    chosen, offsets = members[starts[groups] + ranks * strides[groups]], to_starts(sizes)
+    if isinstance(rows, np.ndarray):
+        entries = np.ones(len(chosen), dtype=np.float32), chosen, offsets
+        return unit_rows(sparse.csr_array(entries, shape=(len(starts), len(rows))) @ rows)
+    # A product would set up a workspace as wide as the rows at each call.
+    parts = rows[chosen]
+    sums = sparse.csr_array((parts.data, parts.indices, parts.indptr[offsets]), shape=(len(starts), rows.shape[1]))
+    sums.sum_duplicates()
+    return heaviest_terms(sums)
+
+
+class Profiles:
+    """The :func:`profiles` of consecutive ranges of ``members``, each computed when it is first needed."""
+
+    def __init__(self, rows: Rows, members: np.ndarray, starts: np.ndarray) -> None:
+        def compute(groups: np.ndarray) -> list[np.ndarray]:
+            sums = profiles(rows, members, starts[groups], starts[groups + 1])
+            if isinstance(sums, np.ndarray):
+                return [sums]
+            is_used = np.arange(_MAX_TERMS) < np.diff(sums.indptr)[:, None]
+            values, terms = (np.zeros(is_used.shape, dtype) for dtype in (np.float32, np.int32))
+            values[is_used], terms[is_used] = sums.data, sums.indices
+            return [values, terms]
+
+        self.rows, self._sums = rows, OnDemand(len(starts) - 1, compute)
+
+    def likeness(self, groups: np.ndarray, entities: np.ndarray) -> np.ndarray:
+        """Give the product of each range's profile and an entity's row."""
+        if isinstance(self.rows, np.ndarray):
+            return np.einsum("ij,ij->i", *self._sums.take(groups), self.rows[entities])
+        groups, positions = np.unique(groups, return_inverse=True)
+        values, terms = self._sums.take(groups)
+        is_used = values > 0
+        entries = values[is_used], terms[is_used], to_starts(is_used.sum(axis=1)).astype(np.int32)
+        sums = sparse.csr_array(entries, shape=(len(groups), self.rows.shape[1]))
+        return row_products(sums, positions, self.rows, entities)
 
 
 def row_products(left: Rows, rows: np.ndarray, right: Rows, others: np.ndarray) -> np.ndarray:

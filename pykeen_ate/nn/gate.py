@@ -49,13 +49,16 @@ class Gate(nn.Module):
 
     def forward(self, features: Tensor, relations: Tensor) -> Tensor:
         """Score features of shape ``(batch, candidates, features)`` under ``(batch,)`` relations."""
-        features, own = (features - self.mean) / self.spread, self.shared.expand(len(features), -1)
+        own = self.shared.expand(len(features), -1)
         if len(self.relations):
             own = own + _RELATION_SCALE * F.embedding(relations, self.relations)
         shift, weights, bias = own.unsqueeze(1).split(self._widths, dim=2)
-        hidden = F.linear((features @ self.first).add_(shift).relu_(), self.second.T, self.second_bias).relu_()
-        linear, deep = weights.mT.split([features.shape[2], hidden.shape[2]], dim=1)
-        return (features @ linear + hidden @ deep + bias).squeeze(2)
+        linear, deep = weights.split([len(self.mean), len(self.second_bias)], dim=2)
+        # Standardising the weights is the same as standardising the features, which are far more.
+        first, linear = self.first / self.spread.unsqueeze(1), linear / self.spread
+        hidden = (features @ first).add_(shift - self.mean @ first).relu_()
+        hidden = F.linear(hidden, self.second.T, self.second_bias).relu_()
+        return (linear @ features.mT + deep @ hidden.mT + (bias - (linear @ self.mean).unsqueeze(2))).squeeze(1)
 
 
 class CrossFittedGate(nn.Module):

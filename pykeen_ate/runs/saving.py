@@ -20,6 +20,7 @@ from pykeen_ate.datasets.context import make_context
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import Calibration, DetailedRankResults, classification_scores
 from pykeen_ate.graph.splits import sample_rows
+from pykeen_ate.models.fusion import FusionModel
 from pykeen_ate.runs.calibration import fit_calibration
 from pykeen_ate.runs.folder import FORMAT_VERSION, MANIFEST, check_run, new_run, read_json, write_json
 from pykeen_ate.runs.graph import RunGraph, to_triples
@@ -84,6 +85,8 @@ def save(
         options = result.configuration.get("model_kwargs") or {}
         _write(run, folder, options=options, saw_validation=make_context(result.training).validation is not None)
         result.save_to_directory(folder, save_metadata=False, save_replicates=False, save_training=False)
+        if isinstance(model, FusionModel):
+            model.forget_evidence()  # or two models' would take memory together
         _check_rebuilt(folder, model, expected)
     return Path(path).expanduser().resolve()
 

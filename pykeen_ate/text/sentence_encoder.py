@@ -2,7 +2,9 @@
 
 import collections
 import contextlib
+import functools
 import json
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -12,9 +14,11 @@ import regex
 import torch
 from more_itertools import chunked
 
+from pykeen_ate.cluster import in_order, on_cluster
 from pykeen_ate.errors import InputError
-from pykeen_ate.hardware import has_fast_bfloat16
+from pykeen_ate.hardware import has_fast_bfloat16, has_fast_int8
 from pykeen_ate.progress import progress, stage
+from pykeen_ate.text.int8 import to_int8
 from pykeen_ate.text.pretrained import default_prefix, full_name, load_pretrained, pin_revision
 from pykeen_ate.text.vector_cache import VectorCache
 from pykeen_ate.text.vectorizer import Vectorizer
@@ -30,14 +34,16 @@ _FORMAT_1_SETTINGS = {"precision": "float32", "prefix": ""}
 
 #: The word pieces of one batch on a CPU, by precision: the fewest at which it nears its full speed, since a single
 #: text costs as much as a whole batch.
-_CPU_BATCH_PIECES = {"float32": 256, "bfloat16": 512}
+_CPU_BATCH_PIECES = {"float32": 256, "bfloat16": 512, "int8": 512}
 _GPU_BATCH_PIECES = 8192
 _BATCHES_PER_COMMIT = 32
-_TEXTS_PER_COUNT = 512
+_TEXTS_PER_COUNT, _TEXTS_PER_SHARD = 512, 8192
 #: Fewer new texts than this are not worth a line in the log.
 _TEXTS_FOR_A_STAGE = 32
 
 _WORD = regex.compile(r"[\p{L}\p{N}]")
+#: The threads of a Dask worker share an encoder, and a tokenizer serves one at a time.
+_WORKER_LOCK = threading.Lock()
 
 
 class SentenceEncoder(Vectorizer):
@@ -48,10 +54,11 @@ class SentenceEncoder(Vectorizer):
     :param name: a name on the hub, or a folder
     :param revision: a commit on the hub; by default the current one
     :param max_tokens: texts are cut after so many word pieces
-    :param precision: ``"float32"`` or ``"bfloat16"``. By default the two default encoders, which lose nothing by
-        it, use bfloat16 on a device that has it natively.
+    :param precision: ``"float32"``, ``"bfloat16"`` or ``"int8"``. By default the two default encoders use bfloat16
+        where it is native. Failing that, the English one uses int8 where that is.
     :param prefix: put before each text; by default ``"query: "`` for E5, and otherwise the model's own prompt
     :param device: by default a GPU if there is one
+    :param scheduler: the address of a Dask scheduler whose workers do the encoding. A saved encoder does not keep it.
     """
 
     FILE = "encoder.json"
@@ -65,13 +72,13 @@ class SentenceEncoder(Vectorizer):
         precision: str | None = None,
         prefix: str | None = None,
         device: str | torch.device | None = None,
+        scheduler: str | None = None,
     ) -> None:
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        if precision is None:
-            gains = name in (DEFAULT_ENCODER, MULTILINGUAL_ENCODER) and has_fast_bfloat16(self.device)
-            precision = "bfloat16" if gains else "float32"
+        self.scheduler = scheduler
+        precision = precision or _default_precision(name, self.device)
         if precision not in _CPU_BATCH_PIECES:
-            raise InputError(f"An encoder's precision is 'float32' or 'bfloat16', not {precision!r}.")
+            raise InputError(f"An encoder's precision is 'float32', 'bfloat16' or 'int8', not {precision!r}.")
         self.name, self.revision = full_name(name), revision or pin_revision(name)
         self.max_tokens, self.precision = max_tokens, precision
         self.prefix = default_prefix(name) if prefix is None else prefix
@@ -123,16 +130,23 @@ class SentenceEncoder(Vectorizer):
     def _look_up(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         # Each kind of processor rounds in its own way, and several may share a home folder.
         processor = torch.backends.cpu.get_cpu_capability() if self.device.type == "cpu" else self.device.type
-        cache = VectorCache(self.settings | {"processor": processor})
+        scheduler = self.scheduler if len(texts) >= _TEXTS_FOR_A_STAGE else None
+        cache = VectorCache(self.settings | {"processor": "cluster" if scheduler else processor})
         found = cache.read(texts)
         missing = [text for text in dict.fromkeys(texts) if text not in found]
         logged = stage(f"Encoding {len(missing):,} texts") if len(missing) >= _TEXTS_FOR_A_STAGE else None
         with logged or contextlib.nullcontext(), progress(None, "Encoding", total=len(missing), unit="text") as bar:
-            for vectors in self._compute(missing):
+            for vectors in self._distribute(missing, scheduler) if scheduler and missing else self._compute(missing):
                 cache.write(vectors)
                 found.update(vectors)
                 bar.update(len(vectors))
         return found
+
+    def _distribute(self, texts: Sequence[str], scheduler: str) -> Iterator[dict[str, np.ndarray]]:
+        # Texts that are alike in length fill their batches.
+        shards = enumerate(chunked(sorted(texts, key=len), _TEXTS_PER_SHARD))
+        with on_cluster(scheduler, _ShardEncoder(self.settings)) as (submit, capacity):
+            yield from (vectors for _, vectors in in_order(submit, capacity, shards))
 
     def _compute(self, texts: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
         """Encode texts, and yield their vectors in portions.
@@ -176,5 +190,32 @@ class SentenceEncoder(Vectorizer):
                 model.max_seq_length = min(model.max_seq_length or self.max_tokens, self.max_tokens)
                 if model.tokenizer.pad_token is None:  # GPT-2 has none, and the tokenizer asks for one
                     model.tokenizer.pad_token = model.tokenizer.eos_token
-            self._model = model.to(getattr(torch, self.precision))
+            self._model = model.to(torch.bfloat16 if self.precision == "bfloat16" else torch.float32)
+            if self.precision == "int8":
+                to_int8(model)
         return self._model
+
+
+def _default_precision(name: str, device: torch.device) -> str:
+    """Choose the fastest precision that was measured to cost this encoder no accuracy."""
+    if name in (DEFAULT_ENCODER, MULTILINGUAL_ENCODER) and has_fast_bfloat16(device):
+        return "bfloat16"
+    return "int8" if name == DEFAULT_ENCODER and has_fast_int8(device) else "float32"
+
+
+class _ShardEncoder:
+    """Encodes on a worker's own device, and loads the weights once."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.settings = settings
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.settings,)
+
+    @functools.cached_property
+    def _encoder(self) -> SentenceEncoder:
+        return SentenceEncoder(**self.settings)
+
+    def __call__(self, texts: list[str]) -> dict[str, np.ndarray]:
+        with _WORKER_LOCK:
+            return {text: vector for part in self._encoder._compute(texts) for text, vector in part.items()}

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from pykeen_ate.datasets import read_text_table, read_triples
 from pykeen_ate.datasets.readers import Reader, files
+from pykeen_ate.datasets.readers.formats import read_tables
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextRecord
 
@@ -124,6 +125,18 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(write, monkeypatch):
     monkeypatch.setattr(files, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="limit of 1,000 bytes"):
         read_triples(write("a.tsv.gz", gzip.compress(TSV.encode() * 100)))
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+@pytest.mark.parametrize("size", [41, 47, 64])
+def test_a_file_is_read_the_same_in_pieces_of_any_size(write, monkeypatch, separator, size):
+    cells = ["café", 'a "b", c', "two\nor\nthree", "x" * 150]
+    rows = [["id", "name"], *([f"e{n}", cells[n % 4] if n > 6 else "plain"] for n in range(30))]
+    text = pd.DataFrame(rows).to_csv(sep=separator, header=False, index=False, lineterminator="\r\n")
+    monkeypatch.setattr(files, "_PIECE", size)
+    assert [row.cells for row in read_tables(write("a.txt", text))[""].rows] == rows
+    with pytest.raises(InputError, match=f"line {text.count(chr(10)) + 1}: this is not UTF-8"):
+        read_tables(write("b.txt", text.encode() + b"\xe9"))
 
 
 def test_what_is_not_read_is_noted(write):

@@ -35,18 +35,44 @@ def assert_independent(encoder, texts, cache):
     return together
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
 def test_a_vector_depends_on_neither_its_batch_nor_the_cache(tiny_transformer, cache, precision):
     assert_independent(SentenceEncoder(tiny_transformer, precision=precision), random_texts(300), cache)
 
 
 @pytest.mark.example
-def test_the_default_encoder_is_exact_and_loses_nothing_in_bfloat16(cache):
+def test_the_default_encoder_is_exact_and_loses_little_at_a_lower_precision(cache):
     texts = [record.passage for record in WordNetSample().entities][:24]
-    exact, rounded = (
-        assert_independent(SentenceEncoder(precision=precision), texts, cache) for precision in ("float32", "bfloat16")
-    )
-    assert torch.cosine_similarity(torch.tensor(exact), torch.tensor(rounded)).min() > 0.9995
+    exact = assert_independent(SentenceEncoder(precision="float32"), texts, cache)
+    for precision, least in (("bfloat16", 0.9995), ("int8", 0.99)):
+        rounded = assert_independent(SentenceEncoder(precision=precision), texts, cache)
+        assert torch.cosine_similarity(torch.tensor(exact), torch.tensor(rounded)).min() > least
+
+
+def test_int8_is_near_float32_and_the_same_where_it_is_emulated(tiny_transformer, cache, monkeypatch):
+    texts, vectors = random_texts(20), []
+    for is_native in (True, False):
+        monkeypatch.setattr("pykeen_ate.text.int8.has_fast_int8", lambda device, answer=is_native: answer)
+        vectors.append(SentenceEncoder(tiny_transformer, precision="int8").encode(texts)[0])
+        shutil.rmtree(cache)
+    np.testing.assert_array_equal(*vectors)
+    assert 0 < np.abs(vectors[0] - SentenceEncoder(tiny_transformer).encode(texts)[0]).max() < 0.05
+
+
+def test_a_dask_cluster_gives_the_same_vectors_and_a_saved_encoder_needs_none(tiny_transformer, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    texts, workers, compute = random_texts(90), set(), SentenceEncoder._compute
+    expected = SentenceEncoder(tiny_transformer).encode(texts)[0]
+    with monkeypatch.context() as patch:
+        patch.setattr("pykeen_ate.text.sentence_encoder._TEXTS_PER_SHARD", 16)
+        patch.setattr(SentenceEncoder, "_compute", lambda *x: workers.add(distributed.get_worker().name) or compute(*x))
+        options = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+        with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+            encoder = make_vectorizer(tiny_transformer, [], encoder_kwargs={"scheduler": cluster.scheduler_address})
+            np.testing.assert_array_equal(encoder.encode(texts)[0], expected)
+    assert workers
+    encoder.save(tmp_path)
+    assert load_vectorizer(tmp_path).encode([f"{text} too" for text in texts])[0].any()
 
 
 def test_a_batch_has_a_shape_that_its_length_decides(tiny_transformer):
@@ -62,11 +88,17 @@ def test_a_batch_has_a_shape_that_its_length_decides(tiny_transformer):
     assert sorted(length for _, length in shapes) == list(range(3, 12))
 
 
-@pytest.mark.parametrize("is_native", [False, True])
-def test_bfloat16_is_the_default_where_it_is_native_and_known_to_be_harmless(tiny_transformer, monkeypatch, is_native):
-    monkeypatch.setattr("pykeen_ate.text.sentence_encoder.has_fast_bfloat16", lambda device: is_native)
-    for name in (DEFAULT_ENCODER, MULTILINGUAL_ENCODER):
-        assert SentenceEncoder(name, revision="abc").precision == ("bfloat16" if is_native else "float32")
+@pytest.mark.parametrize(
+    ("native", "english", "multilingual"),
+    [("", "float32", "float32"), ("int8", "int8", "float32"), ("int8 bfloat16", "bfloat16", "bfloat16")],
+)
+def test_the_default_precision_is_native_and_known_to_be_harmless(
+    tiny_transformer, monkeypatch, native, english, multilingual
+):
+    for kind in ("bfloat16", "int8"):
+        monkeypatch.setattr(f"pykeen_ate.text.sentence_encoder.has_fast_{kind}", lambda _, x=kind: x in native)
+    assert SentenceEncoder(DEFAULT_ENCODER, revision="abc").precision == english
+    assert SentenceEncoder(MULTILINGUAL_ENCODER, revision="abc").precision == multilingual
     assert SentenceEncoder(tiny_transformer).precision == "float32"
 
 

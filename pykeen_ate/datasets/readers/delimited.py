@@ -5,7 +5,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from pykeen_ate.errors import InputError
 
@@ -17,16 +17,23 @@ _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([\t,;|])"?\n', flags=re.IGNORECASE)
 _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)"(?![^\t\n])')
 
 
-def delimited_rows(text: str, name: str, suffix: str, spaces_separate: bool) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row's first line and cells. With ``spaces_separate``, spaces do where nothing else does."""
-    if declared := _EXCEL_SEPARATOR_LINE.match(text):
-        separator, text = declared[1], text[declared.end() - 1 :]
+def delimited_rows(
+    pieces: collections.deque[str], name: str, suffix: str, spaces_separate: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row's first line and cells. With ``spaces_separate``, spaces do where nothing else does.
+
+    :param pieces: the file's text, which is given up as it is read
+    """
+    start = pieces[0] if pieces else ""
+    if declared := _EXCEL_SEPARATOR_LINE.match(start):
+        separator, pieces[0] = declared[1], start[declared.end() - 1 :]
     else:
-        separator = _find_separator(text, suffix) or (" " if spaces_separate else "," if suffix == ".csv" else "\t")
-    if separator == "\t" and not _is_quoted_tsv(text):
-        yield from enumerate((line.split("\t") for line in text.split("\n")), start=1)
+        separator = _find_separator(start, suffix) or (" " if spaces_separate else "," if suffix == ".csv" else "\t")
+    lines = _lines(pieces.popleft() for _ in range(len(pieces)))
+    if separator == "\t" and not _is_quoted_tsv(pieces):
+        yield from enumerate((line.split("\t") for line in lines), start=1)
         return
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
@@ -38,13 +45,24 @@ def delimited_rows(text: str, name: str, suffix: str, spaces_separate: bool) -> 
         ) from error
 
 
+def _lines(pieces: Iterable[str]) -> Iterator[str]:
+    unfinished: list[str] = []
+    for piece in pieces:
+        *lines, rest = piece.split("\n")
+        if lines:
+            lines[0], unfinished = "".join([*unfinished, lines[0]]), []
+        unfinished.append(rest)
+        yield from lines
+    yield "".join(unfinished)
+
+
 def _find_separator(text: str, suffix: str) -> str | None:
     """Choose the separator that cuts the first rows most evenly."""
     lines = itertools.islice((line for line in io.StringIO(text[: 2**17 - 1]) if line.strip()), _SAMPLE_ROWS)
     sample = list(lines)
     evenness = {}
     for separator in _SEPARATORS:
-        quote = None if separator == "\t" and not _is_quoted_tsv("".join(sample)) else '"'
+        quote = None if separator == "\t" and not _is_quoted_tsv(sample) else '"'
         rows = csv.reader(sample, delimiter=separator, skipinitialspace=True, quotechar=quote)
         widths = [len(cells) for cells in rows if len(cells) > 1 or not cells[0].startswith("#")]
         counts = collections.Counter(width for width in widths if width > 1)
@@ -59,12 +77,19 @@ def _find_separator(text: str, suffix: str) -> str | None:
     return max(evenness, key=evenness.__getitem__, default=None)
 
 
-def _is_quoted_tsv(text: str) -> bool:
+def _is_quoted_tsv(pieces: Collection[str]) -> bool:
     """Tell the quoting that pandas and spreadsheets add to TSV from quotes that belong to the text."""
-    if '"' not in text or '"' in _QUOTED_TSV_CELL.sub("", text):
+    if not any('"' in piece for piece in pieces):
+        return False
+    quoted, rows, is_open = [], 0, False
+    for line in _lines(pieces):
+        if is_open or '"' in line:
+            quoted.append(line)
+        rows, is_open = rows + ("\t" in line.strip()), is_open != line.count('"') % 2
+    if '"' in _QUOTED_TSV_CELL.sub("", text := "\n".join(quoted)):
         return False
     cells = _QUOTED_TSV_CELL.findall(text)
     if any("\t" in cell and "\n" in cell for cell in cells):  # two stray quotes with rows between them
         return False
     needed_quotes = any(re.search('["\t\n,;]', cell) for cell in cells)
-    return needed_quotes or len(cells) >= sum("\t" in line.strip() for line in text.split("\n"))
+    return needed_quotes or len(cells) >= rows

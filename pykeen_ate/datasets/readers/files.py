@@ -1,20 +1,25 @@
 """A file's content and format, whether or not it is compressed."""
 
 import contextlib
+import io
 import lzma
+import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pykeen_ate.errors import InputError
 from pykeen_ate.storage import DECOMPRESSORS
 
-__all__ = ["MAX_BYTES", "check_size", "decode", "peek", "read_bytes", "split_name"]
+__all__ = ["MAX_BYTES", "check_size", "decode", "peek", "read_bytes", "read_pieces", "split_name"]
 
 #: The most that one file may hold once it is unpacked.
-MAX_BYTES = 2**30
-_PEEK_BYTES = 2**16
+MAX_BYTES = 2**32
+_PEEK_BYTES, _PIECE = 2**16, 2**22
+#: What a byte that is not UTF-8 is decoded to.
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _UNREADABLE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
 
@@ -43,20 +48,39 @@ def split_name(path: Path) -> tuple[str, str]:
     return name.stem, name.suffix
 
 
-def read_bytes(path: Path) -> bytes:
-    """Read and unpack a whole file."""
-    chunks: list[bytes] = []
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[Any]:
     try:
-        size = path.stat().st_size
+        check_size(path, path.stat().st_size)
         with _open(path) as file:
-            unpacked = 0
-            while max(size, unpacked) <= MAX_BYTES and (chunk := file.read(2**22)):
-                chunks.append(chunk)
-                unpacked += len(chunk)
+            yield file
     except _UNREADABLE as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
-    check_size(path, max(size, unpacked))
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read and unpack a whole file."""
+    chunks, size = [], 0
+    with _reading(path) as file:
+        while chunk := file.read(_PIECE):
+            chunks.append(chunk)
+            check_size(path, size := size + len(chunk))
     return b"".join(chunks)
+
+
+def read_pieces(path: Path) -> Iterator[str]:
+    r"""Yield a UTF-8 file's text in pieces, with every line ending in ``\n``."""
+    size, line = 0, 1
+    with _reading(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape") as text:
+        while piece := text.read(_PIECE):
+            if not piece.isascii() and (wrong := _UNDECODED.search(piece)):
+                line += piece.count("\n", 0, wrong.start())
+                raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.")
+            if "\0" in piece:
+                raise InputError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save the file as UTF-8.")
+            check_size(path, size := size + len(piece))
+            line += piece.count("\n")
+            yield piece
 
 
 def check_size(path: Path, size: int) -> None:
@@ -74,12 +98,4 @@ def peek(path: Path) -> str:
 
 def decode(path: Path) -> str:
     r"""Read a UTF-8 file, with every line ending in ``\n``."""
-    data = read_bytes(path)
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
-    if "\0" in text:
-        raise InputError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save the file as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return "".join(read_pieces(path))

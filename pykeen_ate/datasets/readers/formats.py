@@ -1,5 +1,6 @@
 """Any table (delimited text, a workbook, JSON, Parquet, a DataFrame) to rows."""
 
+import collections
 import contextlib
 import io
 import json
@@ -14,7 +15,7 @@ from typing import Any, TypeAlias, TypeGuard
 import pandas as pd
 
 from pykeen_ate.datasets.readers.delimited import delimited_rows
-from pykeen_ate.datasets.readers.files import check_size, decode, read_bytes, split_name
+from pykeen_ate.datasets.readers.files import check_size, read_bytes, read_pieces, split_name
 from pykeen_ate.datasets.readers.rows import Table, tidy, to_cell
 from pykeen_ate.errors import InputError
 
@@ -52,15 +53,15 @@ def read_tables(source: Tabular, *, spaces_separate: bool = False) -> dict[str, 
         raise InputError(f"{path} is a kind of spreadsheet that is not read here: save it as .xlsx or CSV (UTF-8).")
     if suffix in _PARQUET_FORMATS:
         return {"": _from_parquet(path)}
-    text = decode(path)
-    if _ONTOLOGY_LINE.search(text, endpos=2**16):
+    pieces = collections.deque(read_pieces(path))
+    if pieces and _ONTOLOGY_LINE.search(pieces[0], endpos=2**16):
         raise InputError(
             f"{path} holds an ontology, and was read as a table. A graph in OBO or RDF must be named .obo, .ttl or "
             ".owl; new entities and triples to classify must be in a table."
         )
     if suffix in _JSON_FORMATS:
-        return _from_json(text, name=str(path))
-    return {"": Table(str(path), tidy(delimited_rows(text, str(path), suffix, spaces_separate)))}
+        return _from_json("".join(pieces), name=str(path))
+    return {"": Table(str(path), tidy(delimited_rows(pieces, str(path), suffix, spaces_separate)))}
 
 
 def _from_workbook(path: Path) -> dict[str, Table]:

@@ -22,7 +22,7 @@ from pykeen_ate.datasets.readers.triples import read_edges
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextRecord, TextTable
 
-__all__ = ["INFERENCE_SPLITS", "Reader"]
+__all__ = ["INFERENCE_SPLITS", "Reader", "find_files"]
 
 #: A file of a folder, or a sheet of a workbook.
 _Part: TypeAlias = Path | Table
@@ -159,6 +159,16 @@ class Reader:
         if relations is not None:
             graph = graph.with_text(read_relation_table(relations, notes=self.notes))
         return graph.completed(self.notes)
+
+
+def find_files(data: object) -> dict[str, list[Path]]:
+    """Name the files that hold each split and the entities, without reading them."""
+    if not isinstance(data, str | os.PathLike):
+        return {}
+    if not _is_folder(data):
+        return {"training": [Path(data).expanduser()]}
+    roles = _assign(Reader()._list_parts(data))[0]
+    return {role: [part for part in parts if isinstance(part, Path)] for role, parts in roles.items()}
 
 
 def _existing(source: str | os.PathLike[str]) -> Path:

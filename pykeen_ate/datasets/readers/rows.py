@@ -48,9 +48,10 @@ def compose(text: str) -> str:
 
 def tidy(rows: Iterable[tuple[int, Iterable[str]]]) -> list[Row]:
     """Make rows of lines and their cells, without the blank ones."""
-    kept = []
+    kept: list[Row] = []
+    share = {"": ""}.setdefault  # an id occurs in many rows, and is held once
     for line, raw in progress(rows, "Reading", unit=" rows", unit_scale=True):
-        cells = [(cell if cell.isascii() else compose(cell)).strip() for cell in raw]
+        cells = [share(text := (cell if cell.isascii() else compose(cell)).strip(), text) for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
         # A table pasted from Markdown keeps its fences.

@@ -9,11 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from pykeen_ate.fusion.neighbours import NEIGHBOURS, SearchedSpace, Space
-from pykeen_ate.fusion.on_demand import OnDemand
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
-from pykeen_ate.fusion.spaces import Rows, heaviest_terms, profiles, row_products
-from pykeen_ate.fusion.text import MEANING_DIM, Text
+from pykeen_ate.fusion.spaces import Profiles, heaviest_terms, row_products
+from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 
@@ -26,7 +25,6 @@ _MAX_VOTES, _MAX_ANSWERS, _LIKE_AN_ANSWER = 24, 16, 16
 #: The second step of a vote is for hierarchies, in which a query has few answers.
 _MAX_ONWARD = 2
 _SAMPLED_EDGES, _TINY = 32, 1e-6
-_PROFILE_BYTES = 4 * MEANING_DIM
 
 _VOTING = (
     *("likeness", "anchor's nearest", "candidate's crowding", "likeness along the relation"),
@@ -114,31 +112,24 @@ class _Voting(View):
         }
 
 
-def _profiles(rows: Rows, members: np.ndarray, starts: np.ndarray) -> OnDemand[Rows]:
-    def compute(groups: np.ndarray) -> Rows:
-        return profiles(rows, members, starts[groups], starts[groups + 1])
-
-    return OnDemand(len(starts) - 1, compute, row_bytes=_PROFILE_BYTES)
-
-
 class _TextVoting(_Voting):
     """Also compares each end's text with the summed text of the other end's answers, and of all its neighbours."""
 
     def __init__(self, graph: Graph, space: Space) -> None:
         super().__init__(graph, space)
         #: A row for each of the graph's queries, and a last one of zeros for those without an answer.
-        self._answers = _profiles(space.rows, graph.targets, graph.query_starts)
-        self._neighbours = _profiles(space.rows, graph.targets, graph.starts)
+        self._answers = Profiles(space.rows, graph.targets, graph.query_starts)
+        self._neighbours = Profiles(space.rows, graph.targets, graph.starts)
 
     def describe(self, pairs: Pairs) -> Columns:
-        own, anchors, candidates = self.space.rows, pairs.anchors, pairs.candidates
+        anchors, candidates = pairs.anchors, pairs.candidates
         forwards = self.graph.find_queries(pairs.queries.anchors, pairs.queries.relations)[pairs.owners]
         backwards = self.graph.find_queries(candidates, Directed.opposite(pairs.relations))
         values = (
-            row_products(*self._answers.take(forwards), own, candidates),
-            row_products(own, anchors, *self._answers.take(backwards)),
-            row_products(*self._neighbours.take(anchors), own, candidates),
-            row_products(own, anchors, *self._neighbours.take(candidates)),
+            self._answers.likeness(forwards, candidates),
+            self._answers.likeness(backwards, anchors),
+            self._neighbours.likeness(anchors, candidates),
+            self._neighbours.likeness(candidates, anchors),
         )
         return {**super().describe(pairs), **dict(zip(_PROFILES, values, strict=True))}
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from scipy import special
-from torch import Tensor
 
 from pykeen_ate.arrays import pack, sample_ranges, to_starts, unpack
 from pykeen_ate.fusion.mention_reader import MentionReader
@@ -27,7 +26,7 @@ _MAX_RIVALS = 48
 _SMALLEST_TOTAL, _SMALLEST_LOG_SHARE = 1e-3, -10
 #: The reader's logits are far apart, so they count half in screening.
 _SCREENING_WEIGHT = 0.5
-_MAX_STATE_BYTES = 2**30
+_MAX_STATE_BYTES = 2**29
 
 
 class MentionSource(Source):
@@ -49,15 +48,15 @@ class MentionSource(Source):
     def view(self, graph: Graph, text: Text) -> "MentionView":
         return MentionView(graph, text, self.reader, self._cache.get(self.reader, text, lambda: self._states(text)))
 
-    def _states(self, text: Text) -> OnDemand[Tensor]:
-        size = 4 * self.reader.output.in_features
-        return OnDemand(len(text.mentions), self.reader.reading(text), row_bytes=size, max_bytes=_MAX_STATE_BYTES)
+    def _states(self, text: Text) -> OnDemand:
+        read = self.reader.reading(text)
+        return OnDemand(len(text.mentions), lambda rows: [read(rows).cpu().numpy()], _MAX_STATE_BYTES)
 
 
 class MentionView(View):
     """Reads every row but the negated ones, such as "non-X"."""
 
-    def __init__(self, graph: Graph, text: Text, reader: MentionReader, states: OnDemand[Tensor]) -> None:
+    def __init__(self, graph: Graph, text: Text, reader: MentionReader, states: OnDemand) -> None:
         self.reader, self.mentions, self.places, self.states = reader, text.mentions, text.places, states
         self.is_read = text.places.places != Place.NEGATED
         # An entity's rivals are its rows with the old entities that the graph does not link it to yet.
@@ -68,9 +67,8 @@ class MentionView(View):
         self._rivals, self._starts = self.places.by_entity[is_rival], to_starts(is_rival)[self.places.starts]
 
     def _logits(self, rows: np.ndarray, relations: np.ndarray, swapped: np.ndarray) -> np.ndarray:
-        states, rows = self.states.take(rows)
-        ids = (torch.as_tensor(x, device=states.device) for x in (rows, Directed.opposite(relations, swapped)))
-        return self.reader.logits(states.index_select(0, next(ids)), next(ids)).cpu().numpy()
+        inputs = *self.states.take(rows), Directed.opposite(relations, swapped)
+        return self.reader.logits(*(torch.as_tensor(x, device=self.reader.words.device) for x in inputs)).cpu().numpy()
 
     def read(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Score each sentence of ``(n, 3)`` edges: the edge's position, the row, whether it is swapped, the logit."""

@@ -213,6 +213,11 @@ class FusionModel(ModalModel):
                 self._evidence = self.fusion.evidence(graph, self.text)
         return self._evidence
 
+    def forget_evidence(self) -> None:
+        """Free what was computed for scoring. It is computed again when it is needed."""
+        self._evidence = None
+        vars(self).pop("training_graph", None)
+
     def score_queries(self, anchors: Tensor, relations: Tensor, target: Target, candidates: Tensor | None) -> Tensor:
         if self.training:
             return self.placeholder.repeat(len(anchors), self.num_entities if candidates is None else len(candidates))

@@ -1,0 +1,32 @@
+"""The memory that training takes, and the refusal of a graph for which this machine has too little."""
+
+from pykeen_ate.datasets.size import GraphSize
+from pykeen_ate.errors import InputError
+from pykeen_ate.memory import MEMORY_VARIABLE, machine_memory
+
+__all__ = ["check_fits", "estimate_memory"]
+
+_LIBRARIES = 10**9
+#: Bytes for each entity, triple and character of text. They were fitted to the runs in the manual's "Large graphs".
+_FUSION, _EMBEDDINGS = GraphSize(6000, 700, 60), GraphSize(3000, 350, 2)
+_BYTES = {"textfusion": _FUSION, "zeroshotfusion": GraphSize(3000, 500, 40)}
+
+
+def estimate_memory(model: str, size: GraphSize) -> int:
+    """Give about the peak bytes of training a model with its preset. Any but the fusion models takes at least that."""
+    rates = _BYTES.get(model.lower().replace("-", "").replace("_", ""), _EMBEDDINGS)
+    return _LIBRARIES + sum(rate * count for rate, count in zip(rates, size, strict=True))
+
+
+def check_fits(model: str, size: GraphSize) -> None:
+    """Refuse a graph on which training a model would run out of memory."""
+    needed, present = estimate_memory(model, size), machine_memory()
+    if needed > present:
+        plain = estimate_memory("FastComplEx", size)
+        other = f"train FastComplEx, which reads no text and needs about {plain / 1e9:.0f} GB; " * (plain <= present)
+        counts = [f"{count:,} {name}" for name, count in zip(size._fields, size, strict=True) if count]
+        raise InputError(
+            f"{model} needs about {needed / 1e9:.0f} GB for {', '.join(counts)}, and this machine has "
+            f"{present / 1e9:.0f} GB. Use a larger machine; {other}or train on a part of the graph, or with shorter "
+            f"descriptions. To try it anyway, set {MEMORY_VARIABLE}={needed // 10**9 + 1}."
+        )

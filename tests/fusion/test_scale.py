@@ -1,0 +1,161 @@
+"""The paths that large graphs take, each against the obvious one."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+import pykeen_ate
+from pykeen_ate import storage
+from pykeen_ate.fusion import neighbours, retrieval
+from pykeen_ate.fusion.indexes import load_indexes
+from pykeen_ate.fusion.neighbours import ListedSpace
+from pykeen_ate.fusion.on_demand import OnDemand
+from pykeen_ate.fusion.pairs import ranks_among_old
+from pykeen_ate.fusion.retrieval import Table, largest, retrieve
+from pykeen_ate.fusion.spaces import TfIdf, unit_rows
+from pykeen_ate.fusion.text_links import MentionPlaces
+from pykeen_ate.nn.gate import Gate
+from tests.toy import all_scores, toy_dataset
+
+quick = settings(max_examples=40, derandomize=True, deadline=None)
+seeds = st.integers(0, 1000)
+
+
+def best_by_sorting(scores, k, is_new, excluded):
+    found = set()
+    for row, own in enumerate(scores.numpy()):
+        ranked = [x for x in np.argsort(-own) if x not in excluded[1][excluded[0] == row]]
+        old = [x for x in ranked if not is_new[x]]
+        found |= {(row, x) for x in (ranked[: ranked.index(old[k - 1]) + 1] if len(old) >= k else ranked)}
+    return found
+
+
+@quick
+@given(seeds, st.integers(1, 700), st.integers(1, 12))
+def test_the_largest_scores_are_those_of_a_full_selection(seed, size, k):
+    scores = torch.randn(3, size, generator=torch.Generator().manual_seed(seed))
+    assert largest(scores, min(k, size)).equal(scores.topk(min(k, size)).indices)
+
+
+@quick
+@given(seeds, st.integers(1, 300), st.integers(1, 9), st.floats(0, 0.9), st.sampled_from([0, 3]))
+def test_new_entities_are_retrieved_without_pushing_out_old_ones(seed, size, k, share, lead):
+    rng = np.random.default_rng(seed)
+    is_new, excluded = rng.random(size) < share, (rng.integers(4, size=5), rng.integers(size, size=5))
+    scores = torch.tensor(rng.normal(size=(4, size)) + lead * is_new, dtype=torch.float)
+    owners, entities, values = retrieve(scores.clone(), k, is_new, excluded)
+    assert set(zip(owners, entities, strict=True)) == best_by_sorting(scores, k, is_new, excluded)
+    np.testing.assert_array_equal(values, scores[owners, entities])
+
+
+@quick
+@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([-2.5, -1, -0.0, 0.0, 1e-9, 1, 7]), st.booleans())))
+def test_a_rank_counts_the_old_pairs_that_are_heavier_or_equal_and_earlier(rows):
+    expected = [
+        sum(o == owner and not new and (w > weight or (w == weight and m < n)) for m, (o, w, new) in enumerate(rows))
+        for n, (owner, weight, _) in enumerate(rows)
+    ]
+    owners, weights, is_new = np.array(rows, dtype=float).reshape(-1, 3).T
+    assert ranks_among_old(owners.astype(int), weights, is_new.astype(bool)).tolist() == expected
+
+
+def test_a_table_and_its_pass_in_bfloat16_give_what_a_plain_matrix_does(monkeypatch):
+    monkeypatch.setattr(retrieval, "has_fast_bfloat16", lambda device: True)
+    torch.manual_seed(0)
+    shared, scale, queries = torch.randn(5000, 16).half(), torch.rand(5000), torch.randn(20, 2, 16)
+    others = np.array([7, 5001]), 3 * torch.randn(2, 16)
+    plain = torch.cat([shared.float() * scale.unsqueeze(1), torch.zeros(3, 16)])
+    plain[others[0]] = others[1]
+    table, scores = Table(shared, 5003, scale, others), queries @ plain.T
+    torch.testing.assert_close(table.rows(np.arange(5003)), plain)
+    torch.testing.assert_close(table.products(queries[:, 0]), scores[:, 0])
+    owners, entities = np.repeat(np.arange(20), 4), np.tile([3, 7, 5001, 5002], 20)
+    np.testing.assert_allclose(table.pair_products(queries, owners, entities).T, scores[owners, :, entities], atol=1e-5)
+    options = 30, np.arange(5003) % 4 == 0, (np.arange(20), scores[:, 0].argmax(dim=1).numpy())
+    assert set(zip(*table.best(queries[:, 0], *options)[:2], strict=True)) == best_by_sorting(scores[:, 0], *options)
+
+
+def test_the_approximate_index_finds_nearly_all_neighbours_and_their_exact_likeness(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = unit_rows((rng.normal(size=(1500, 8)) @ rng.normal(size=(8, 32))).astype(np.float32))
+    rows[5] = 0
+    exact = ListedSpace.index(rows)
+    monkeypatch.setattr(neighbours, "MAX_EXACT", 1000)
+    monkeypatch.setattr(neighbours, "_exact", None)
+    found = ListedSpace.index(rows)
+    assert np.mean([np.isin(*lists).mean() for lists in zip(exact.neighbours, found.neighbours, strict=True)]) > 0.97
+    entities, others, likeness = found.nearest(np.arange(1500))
+    np.testing.assert_allclose(likeness, (rows[entities] * rows[others]).sum(axis=1), atol=1e-6)
+    assert 5 not in {*entities, *others}
+    np.testing.assert_array_equal(ListedSpace.index(rows).neighbours, found.neighbours)
+
+
+@pytest.fixture(scope="module")
+def result():
+    options = {"embedding_dim": 8, "encoder": "skipgram"}
+    return pykeen_ate.train(toy_dataset(60), epochs=1, use_tqdm=False, model_kwargs=options)
+
+
+@pytest.fixture(scope="module")
+def run(result, tmp_path_factory):
+    return pykeen_ate.save(result, tmp_path_factory.mktemp("scale") / "run")
+
+
+@quick
+@given(st.lists(st.lists(st.integers(0, 29), max_size=12), max_size=12), st.sampled_from([1, 80, 10**6]))
+def test_rows_on_demand_are_right_in_any_room_and_computed_once_if_they_fit(questions, room):
+    table, computed = np.arange(60).reshape(30, 2), []
+    rows = OnDemand(30, lambda ids: computed.extend(ids) or [table[ids]], room)
+    for ids in questions:
+        np.testing.assert_array_equal(*rows.take(np.array(ids, dtype=int)), table[ids])
+    assert set(computed) == {x for ids in questions for x in ids}
+    assert room < table.nbytes or len(computed) == len(set(computed))
+
+
+def test_a_gate_scores_standardised_features():
+    torch.manual_seed(0)
+    gate, features, relations = Gate(5, 3, hidden_dim=4), 3 * torch.randn(2, 7, 5) + 10, torch.tensor([2, 0])
+    gate.restart(features[0])
+    for weights in (gate.shared, gate.relations, gate.second_bias):
+        weights.normal_()
+    standard = (features - features[0].mean(dim=0)) / features[0].std(dim=0)
+    shift, weights, bias = (gate.shared + 0.3 * gate.relations[relations]).unsqueeze(1).split([4, 7, 1], dim=2)
+    hidden = ((standard @ gate.first + shift).relu() @ gate.second + gate.second_bias).relu()
+    expected = (torch.cat([standard, hidden], dim=2) * weights).sum(dim=2) + bias[..., 0]
+    torch.testing.assert_close(gate(features, relations), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_loaded_run_answers_from_its_stored_indexes(result, run, monkeypatch):
+    expected = all_scores(result.model)
+    for cls, method in ((ListedSpace, "index"), (TfIdf, "_count"), (MentionPlaces, "find")):
+        monkeypatch.setattr(cls, method, None)
+    predictor = pykeen_ate.load(run)
+    torch.testing.assert_close(all_scores(predictor.model), expected)
+    assert len(predictor.predict(head=predictor.entities[0].id, relation="kind_of", k=3)) == 3
+
+
+def test_indexes_of_another_version_are_left_unread_and_wrong_ones_are_refused(run, tmp_path):
+    stored, path = run / "resources/indexes.safetensors", tmp_path / "indexes.safetensors"
+    arrays, metadata = load_file(stored), safe_open(stored, "np").metadata()
+    save_file(arrays, path, metadata=metadata | {"version": "0"})
+    assert load_indexes(tmp_path) == {}
+    save_file(arrays | {"terms.0.indices": arrays["terms.0.indices"] + 2**24}, path, metadata=metadata)
+    with pytest.raises(ValueError, match="indices"):
+        load_indexes(tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's mappings from /proc")
+@pytest.mark.parametrize("may_map", [False, True])
+def test_a_loaded_run_can_be_saved_over_and_is_mapped_only_where_that_allows_it(result, tmp_path, monkeypatch, may_map):
+    monkeypatch.setattr(storage, "_MAY_MAP", may_map)
+    model = pykeen_ate.load(pykeen_ate.save(result, tmp_path / "run")).model
+    assert (str(tmp_path / "run") in Path("/proc/self/maps").read_text()) == may_map
+    pykeen_ate.save(result, tmp_path / "run", overwrite=True)
+    torch.testing.assert_close(all_scores(model), all_scores(result.model))
