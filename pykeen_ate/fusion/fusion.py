@@ -36,7 +36,8 @@ HIDDEN_SHARE = 0.25
 _OLD_AMONG_HIDDEN = 0.1
 #: The classifier sees this share of its examples once more, with the hidden entities.
 _CLASSIFIED_AMONG_HIDDEN = 0.3
-_EXAMPLES_PER_FIT, _FEWEST_EPOCHS, _MOST_EPOCHS = 30_000, 2, 8
+_EXAMPLES_PER_FIT, _MOST_EPOCHS = 30_000, 8
+_FEWEST_RANKING_EPOCHS, _FEWEST_CLASSIFYING_EPOCHS = 4, 2
 #: A few examples can only spoil the prior. So the ranker's rate grows with them, and the prior's weight falls.
 _RATE, _PRIOR_WEIGHT, _ENOUGH_EXAMPLES = 1e-2, 0.5, 8000
 _WEIGHT_DECAY = 1.0
@@ -254,7 +255,7 @@ class Fusion(nn.Module):
         examples.features[:, -1] = start
         plenty = min(1.0, len(examples) / _ENOUGH_EXAMPLES) ** 0.5
         self.prior_weight.fill_(1 - plenty * (1 - _PRIOR_WEIGHT))
-        schedule = Schedule(_epochs(len(examples)), plenty * _RATE, _WEIGHT_DECAY)
+        schedule = Schedule(_epochs(len(examples), _FEWEST_RANKING_EPOCHS), plenty * _RATE, _WEIGHT_DECAY)
         for fold, gate in enumerate(progress(self.ranker.gates, "Fitting the ranker")):
             gate.restart(sample_of(examples.features))
             fit_ranking(gate, examples, schedule, start=float(self.prior_weight) * start, without_fold=fold)
@@ -267,13 +268,14 @@ class Fusion(nn.Module):
         features = torch.cat([self._describe_triples(*x) for x in progress(batches, "Describing triples")]).flatten(1)
         triples = np.concatenate([triples for _, triples in groups])
         labels, folds = torch.cat([labelled.labels, labelled.labels[is_repeated]]), _pair_folds(triples)
+        schedule = Schedule(_epochs(len(triples) // 2, _FEWEST_CLASSIFYING_EPOCHS), _RATE)
         for fold, gate in enumerate(progress(self.classifier.gates, "Fitting the classifier")):
             rows, relations = (folds != fold).nonzero().squeeze(1), torch.from_numpy(triples[:, 1])
-            fit_truth(gate, features, relations, labels, rows, Schedule(_epochs(len(triples) // 2), _RATE))
+            fit_truth(gate, features, relations, labels, rows, schedule)
 
 
-def _epochs(examples: int) -> int:
-    return max(_FEWEST_EPOCHS, min(_MOST_EPOCHS, round(_EXAMPLES_PER_FIT / max(1, examples))))
+def _epochs(examples: int, fewest: int) -> int:
+    return max(fewest, min(_MOST_EPOCHS, round(_EXAMPLES_PER_FIT / max(1, examples))))
 
 
 def _batches(triples: np.ndarray) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ from pykeen_ate.fusion.evidence import Evidence
 from pykeen_ate.fusion.layout import Layout
 from pykeen_ate.fusion.neighbours import NEIGHBOURS
 from pykeen_ate.fusion.prior import SHIPPED, Prior
-from pykeen_ate.fusion.sources import COUNTED
+from pykeen_ate.fusion.sources import COUNTED, FOR_THE_RANKER
 from pykeen_ate.fusion.spaces import heaviest_terms, profiles, row_products, unit_rows
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.nn.text_vectors import FrozenText
@@ -43,7 +43,7 @@ def toy():
     return Graph(dataset.training.mapped_triples, SIZE, 2), text
 
 
-@pytest.mark.parametrize("name", COUNTED)
+@pytest.mark.parametrize("name", [*COUNTED, *FOR_THE_RANKER])
 def test_a_pair_is_described_alike_alone_and_after_entities_are_added(name, toy):
     graph, text = toy
     source, pairs = source_resolver.make(name), all_pairs(QUERIES)
@@ -61,7 +61,7 @@ def test_a_pair_is_described_alike_alone_and_after_entities_are_added(name, toy)
             np.testing.assert_allclose(other[column], values, atol=1e-4, err_msg=column)
 
 
-@pytest.mark.parametrize("name", COUNTED)
+@pytest.mark.parametrize("name", [*COUNTED, *FOR_THE_RANKER])
 def test_a_source_takes_a_graph_without_edges_or_text(name):
     graph, text = Graph([], 2, 1), Text(table("", ""))
     evidence, queries = Evidence([source_resolver.make(name)], graph, text), Queries(np.array([0]), np.array([1]))
@@ -132,6 +132,17 @@ def test_a_long_row_keeps_its_heaviest_terms_and_of_equal_ones_the_first():
     dense = np.random.default_rng(0).integers(6, size=(9, 200)).astype(np.float32) * (np.arange(200) < 25 * np.c_[:9])
     expected = np.where(np.argsort(np.argsort(-dense, kind="stable")) < 64, dense, 0).astype(np.float32)
     np.testing.assert_allclose(heaviest_terms(sparse.csr_array(dense)).toarray(), unit_rows(expected), rtol=1e-5)
+
+
+def test_an_association_is_the_share_of_those_with_one_link_that_have_the_other():
+    born_in, speaks, lyon, york, french, english = 0, 1, 10, 11, 12, 13
+    triples = [(n, born_in, lyon if n < 6 else york) for n in range(10)]
+    triples += [(n, speaks, french if n < 4 else english) for n in range(1, 10)]
+    edges = [[0, 2 * speaks, french], [0, 2 * speaks, english], [french, 2 * speaks + 1, 0], [9, 2 * speaks, french]]
+    columns = describe("associations", Graph(triples, 14, 2), None, edges)
+    shares = {end: np.expm1(columns[f"{end} links: best rule"]) / 1000 for end in ("anchor's", "candidate's")}
+    np.testing.assert_allclose(shares["anchor's"][[0, 1, 3]], [3 / (5 + 3), 2 / (5 + 3), 0], rtol=1e-5)
+    np.testing.assert_allclose(shares["candidate's"][2], 3 / (6 + 3), rtol=1e-5)
 
 
 def test_a_name_is_contained_in_one_direction():

@@ -2,6 +2,7 @@
 
 from class_resolver import ClassResolver
 
+from pykeen_ate.fusion.sources.associations import AssociationSource
 from pykeen_ate.fusion.sources.base import Columns, Source, View
 from pykeen_ate.fusion.sources.containment import ContainmentSource
 from pykeen_ate.fusion.sources.counts import GraphSource
@@ -14,6 +15,7 @@ from pykeen_ate.fusion.sources.regression import RegressionSource
 
 __all__ = [
     "COUNTED",
+    "FOR_THE_RANKER",
     "LEARNED",
     "WITHOUT_TEXT",
     "Columns",
@@ -36,11 +38,14 @@ _OF_THE_TEXT = (
     CueSource,
     AnalogySource,
 )
+_BUILT_IN = (*_LEARNED, *_OF_THE_GRAPH, *_OF_THE_TEXT, AssociationSource)
 
 #: The names of the built-in sources that are trained, of those that only count, and of those that read no text.
 LEARNED = tuple(cls.name for cls in _LEARNED)
 COUNTED = tuple(cls.name for cls in (*_OF_THE_GRAPH, *_OF_THE_TEXT))
-WITHOUT_TEXT = tuple(cls.name for cls in (StructureSource, *_OF_THE_GRAPH))
+WITHOUT_TEXT = tuple(cls.name for cls in (StructureSource, *_OF_THE_GRAPH, AssociationSource))
+#: These count too, but the pretrained gate does not read them.
+FOR_THE_RANKER = (AssociationSource.name,)
 
 
 class _SourceResolver(ClassResolver[Source]):
@@ -49,4 +54,4 @@ class _SourceResolver(ClassResolver[Source]):
 
 
 #: Finds a source by its ``name``. ``source_resolver.register(MySource)`` adds one.
-source_resolver = _SourceResolver([*_LEARNED, *_OF_THE_GRAPH, *_OF_THE_TEXT], base=Source, suffix="")  # type: ignore[type-abstract]
+source_resolver = _SourceResolver(_BUILT_IN, base=Source, suffix="")  # type: ignore[type-abstract]

@@ -12,7 +12,7 @@ from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pykeen_ate.arrays import expand_ranges
+from pykeen_ate.arrays import expand_ranges, pack, unpack
 from pykeen_ate.fusion.on_demand import LastValue
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
 from pykeen_ate.fusion.retrieval import Table, retrieve
@@ -28,7 +28,10 @@ __all__ = ["DescriptionSource", "StructureSource"]
 #: How many of its best candidates a model puts forward. Most are only screened, and do not reach the shortlist.
 _PROPOSED = 256
 _TINY = 1e-6
-_ROWS_PER_CHUNK = 4096
+_ROWS_PER_CHUNK, _QUERIES_PER_CHUNK = 4096, 256
+_BY_KNOWN_ANSWERS = tuple(f"{how} the known {end}" for end in ("answers", "anchors") for how in ("like", "ahead of"))
+#: An even sample of so many of a query's answers stands for all.
+_MAX_KNOWN = 32
 
 
 class _Retrieving(View):
@@ -79,7 +82,7 @@ class StructureSource(Source, nn.Module):
     """
 
     name = "structure"
-    columns = ("score", "score backwards", "cosine")
+    columns = ("score", "score backwards", "cosine", *_BY_KNOWN_ANSWERS)
     scores = ("score",)
     is_learned = True
     has_vector: Tensor
@@ -126,7 +129,8 @@ class _ModelView(_Retrieving):
     def describe(self, pairs: Pairs) -> Columns:
         forwards = self._score(pairs.edges)
         backwards = self._score(Directed.reverse(pairs.edges)) if self.model.use_inverse_triples else forwards
-        return {"score": forwards, "score backwards": backwards, "cosine": np.zeros(len(pairs))}
+        silent = dict.fromkeys(StructureSource.columns, np.zeros(len(pairs)))
+        return silent | {"score": forwards, "score backwards": backwards}
 
 
 class _ComplExView(_Multiplying):
@@ -134,7 +138,7 @@ class _ComplExView(_Multiplying):
 
     def __init__(self, graph: Graph, model: Any, has_vector: np.ndarray) -> None:
         super().__init__(graph, model.device)
-        self.relations = model.relation_representations[0]()
+        self.relations, self.has_vector = model.relation_representations[0](), has_vector
         real = torch.view_as_real(model.entity_representations[0]()).flatten(1)[: graph.num_entities]
         self.table = Table(real, graph.num_entities, self._tensor(has_vector[: len(real)]).float())
         self.lengths = np.pad(real.norm(dim=1).cpu().numpy(), (0, graph.num_entities - len(real))) * has_vector
@@ -166,14 +170,32 @@ class _ComplExView(_Multiplying):
         vectors = pairs.queries.once(self._queries)
         forwards, backwards, product = self.table.pair_products(vectors, pairs.owners, pairs.candidates)
         cosine = product / self.lengths[pairs.anchors] / self.lengths[pairs.candidates]
-        return {"score": forwards, "score backwards": backwards, "cosine": cosine}
+        ahead = pairs.anchors, pairs.relations, pairs.candidates, forwards
+        back = pairs.candidates, Directed.opposite(pairs.relations), pairs.anchors, backwards
+        values = forwards, backwards, cosine, *self._beside_known(*ahead), *self._beside_known(*back)
+        return dict(zip(StructureSource.columns, values, strict=True))
+
+    def _beside_known(
+        self, anchors: np.ndarray, relations: np.ndarray, candidates: np.ndarray, scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Compare edges with the mean known answer of their queries: the cosine, and how much higher they score."""
+        keys, positions = np.unique(pack(anchors, relations), return_inverse=True)
+        anchors, relations = unpack(keys)
+        owners, answers = self.graph.answers(anchors, relations, _MAX_KNOWN)
+        owners, answers = (x[self.has_vector[answers]] for x in (owners, answers))
+        offsets = self._tensor(owners.searchsorted(np.arange(len(keys))))
+        means = F.embedding_bag(self._tensor(answers), self.table.shared, offsets, mode="mean")
+        asked = torch.view_as_real(self._vectors(anchors) * self.relations[self._tensor(relations)]).flatten(1)
+        usual, lengths = (x.cpu().numpy()[positions] for x in (torch.linalg.vecdot(asked, means), means.norm(dim=1)))
+        products = torch.linalg.vecdot(means[self._tensor(positions)], self.table.rows(candidates)).cpu().numpy()
+        return products / lengths.clip(min=_TINY) / self.lengths[candidates], (scores - usual) * (lengths > 0)
 
 
 class DescriptionSource(Source):
-    """The score of two small networks that match the query's text with the candidate's."""
+    """The score of two small networks that match the query's text with the candidate's, from both ends."""
 
     name = "descriptions"
-    columns = scores = ("score",)
+    columns, scores = ("score", "score backwards"), ("score",)
     is_learned = True
 
     def __init__(self, towers: Towers) -> None:
@@ -204,4 +226,8 @@ class _TowerView(_Multiplying):
         return self.towers.queries(anchors, self._tensor(queries.relations)).unsqueeze(1)
 
     def describe(self, pairs: Pairs) -> Columns:
-        return {"score": self.screen(pairs)}
+        keys, positions = np.unique(pack(pairs.candidates, Directed.opposite(pairs.relations)), return_inverse=True)
+        chunks = np.split(keys, range(_QUERIES_PER_CHUNK, len(keys), _QUERIES_PER_CHUNK))
+        turned = torch.cat([self._queries(Queries.from_keys(chunk))[:, 0] for chunk in chunks])
+        backwards = torch.linalg.vecdot(turned[self._tensor(positions)], self.table.rows(pairs.anchors))
+        return {"score": self.screen(pairs), "score backwards": backwards.cpu().numpy()}

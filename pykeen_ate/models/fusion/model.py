@@ -21,7 +21,14 @@ from pykeen_ate.datasets import get_context
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import sample_negatives
 from pykeen_ate.fusion.mention_reader import MentionReader
-from pykeen_ate.fusion.sources import COUNTED, LEARNED, DescriptionSource, MentionSource, StructureSource
+from pykeen_ate.fusion.sources import (
+    COUNTED,
+    FOR_THE_RANKER,
+    LEARNED,
+    DescriptionSource,
+    MentionSource,
+    StructureSource,
+)
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.fusion.verdicts import fit_open_verdict
 from pykeen_ate.graph.directions import Directed
@@ -43,8 +50,8 @@ from pykeen_ate.training.batches import SharedBatch
 __all__ = ["TextFusion"]
 
 #: The most validation triples that the ranker is fitted on, and the most that get sampled negatives for the classifier.
-MAX_RANKED, MAX_CLASSIFIED = 10_000, 4000
-_ALL_SOURCES = ",".join((*LEARNED, *COUNTED))
+MAX_RANKED, MAX_CLASSIFIED = 20_000, 4000
+_ALL_SOURCES = ",".join((*LEARNED, *COUNTED, *FOR_THE_RANKER))
 
 
 class TextFusion(FusionModel):
