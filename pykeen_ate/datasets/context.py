@@ -7,7 +7,6 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
-import numpy as np
 import torch
 from pykeen.triples import CoreTriplesFactory
 from torch.utils.weak import WeakIdKeyDictionary
@@ -16,6 +15,7 @@ from pykeen_ate.datasets.alignment import check_overlap, describe_missing_text, 
 from pykeen_ate.datasets.readers import Reader, StatedGraph, TextSource
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.schema import Schema
+from pykeen_ate.graph.splits import sorted_rows
 from pykeen_ate.text.table import TextTable
 
 if TYPE_CHECKING:
@@ -106,8 +106,8 @@ class TextContext:
 
 def digest_triples(mapped_triples: torch.Tensor) -> str:
     """Hash triples of ids, whatever their order."""
-    triples = mapped_triples.cpu().numpy().astype("<i8")
-    return hashlib.sha256(triples[np.lexsort(triples.T)].tobytes()).hexdigest()
+    triples = mapped_triples.cpu().numpy()
+    return hashlib.sha256(sorted_rows(triples[:, ::-1])[:, ::-1].astype("<i8").tobytes()).hexdigest()
 
 
 def get_context(

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pykeen_ate.arrays import look_up
 from pykeen_ate.fusion.pairs import ranks_among_old
-from pykeen_ate.hardware import has_fast_bfloat16
+from pykeen_ate.hardware import has_fast_bfloat16, linear
 
 __all__ = ["Table", "largest", "retrieve"]
 
@@ -72,13 +72,14 @@ class Table:
         products = torch.cat([self.shared.index_select(0, group).float() @ query for group, query in groups])
         return self._adjust(products, entities, redo).T.cpu().numpy()
 
+    @torch.no_grad()
     def products(self, queries: Tensor, dtype: torch.dtype = torch.float) -> Tensor:
         """Multiply ``(batch, dim)`` vectors with all entities', to shape ``(batch, size)``."""
         scores, cast = queries.new_empty(len(queries), self.size, dtype=dtype), queries.to(dtype)
         scores[:, len(self.shared) :] = 0
         for start in range(0, len(self.shared), _ROWS_PER_CHUNK):
             rows = slice(start, min(start + _ROWS_PER_CHUNK, len(self.shared)))
-            part = _product(cast, self.shared[rows].to(dtype).T)
+            part = linear(cast, self.shared[rows].to(dtype))
             scores[:, rows] = part if self.scale is None else part.mul_(self.scale[rows].to(dtype))
         if self.others is not None:
             scores[:, self._ids(self.others[0])] = (queries @ self.others[1].T).to(dtype)
@@ -95,12 +96,6 @@ class Table:
         scores = self.pair_products(queries.unsqueeze(1), owners, entities)[0]
         kept = ranks_among_old(owners, scores, is_new[entities]) < k
         return owners[kept], entities[kept], scores[kept]
-
-
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    if left.device.type == "cpu" and left.dtype == torch.float:  # on AMD processors, NumPy's is over twice as fast
-        return torch.from_numpy(left.detach().numpy() @ right.detach().numpy())
-    return left @ right
 
 
 def _select(scores: Tensor, k: int) -> Tensor:

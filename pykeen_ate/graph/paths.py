@@ -56,7 +56,7 @@ class Steps:
         ranges = self.starts[paths.ends], self.starts[paths.ends + 1]
         sources, found = expand_ranges(*ranges) if limit is None else sample_ranges(*ranges, limit)
         patterns = paths.patterns[sources] * self.base + self.labels[found] + 1
-        return sources, Paths(paths.owners[sources], patterns, self.targets[found])
+        return sources, Paths(paths.owners[sources], patterns, self.targets[found].astype(np.int64, copy=False))
 
 
 class Walker:

@@ -1,7 +1,6 @@
 """Seeded splits of triples whose held-out parts resemble the graph."""
 
 import collections
-import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from pykeen_ate.arrays import distinct, first_of_groups
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.twins import Twins, find_twins, number_facts
 
-__all__ = ["hold_out", "sample_rows", "unique_rows"]
+__all__ = ["hold_out", "sample_rows", "sorted_rows", "unique_rows"]
 
 
 def sample_rows(rows: torch.Tensor, limit: int) -> torch.Tensor:
@@ -19,14 +18,21 @@ def sample_rows(rows: torch.Tensor, limit: int) -> torch.Tensor:
     return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:limit].sort().values]
 
 
+def sorted_rows(triples: np.ndarray, *, unique: bool = False) -> np.ndarray:
+    """Sort triples of ids. Where each fits into one integer, that is many times faster than :func:`numpy.lexsort`."""
+    columns = triples.T.astype(np.int64, copy=False)
+    _, middle, low = bits = [int(column.max(initial=0)).bit_length() for column in columns]
+    if sum(bits) > 63 or triples.min(initial=0) < 0:
+        triples = triples[np.lexsort(columns[::-1])]
+        return triples[np.r_[True, (triples[1:] != triples[:-1]).any(axis=1)][: len(triples)]] if unique else triples
+    keys = (distinct if unique else np.sort)((columns[0] << middle | columns[1]) << low | columns[2])
+    parts = keys >> (middle + low), keys >> low & ((1 << middle) - 1), keys & ((1 << low) - 1)
+    return np.stack(parts, axis=1, dtype=triples.dtype, casting="unsafe")
+
+
 def unique_rows(triples: np.ndarray) -> np.ndarray:
-    """Sort triples and drop their repeats, several times faster than :func:`numpy.unique`."""
-    shape = tuple(int(column.max(initial=0)) + 1 for column in triples.T)
-    if math.prod(shape) < 2**63 and triples.min(initial=0) >= 0:
-        keys = distinct(np.ravel_multi_index(tuple(triples.T), shape))
-        return np.stack(np.unravel_index(keys, shape), axis=1).astype(triples.dtype, copy=False)
-    triples = triples[np.lexsort(triples.T[::-1])]
-    return triples[np.r_[True, (triples[1:] != triples[:-1]).any(axis=1)][: len(triples)]]
+    """Sort triples and drop their repeats."""
+    return sorted_rows(triples, unique=True)
 
 
 def hold_out(

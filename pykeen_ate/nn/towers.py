@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pykeen_ate.hardware import linear
 from pykeen_ate.nn.precision import training_precision
 
 __all__ = ["Towers"]
@@ -24,11 +25,12 @@ class _Tower(nn.Module):
 
     def forward(self, x: Tensor, modulation: tuple[Tensor, ...] | None = None) -> Tensor:
         with training_precision(self, x.device):
-            hidden, linear = self.hidden(x), F.linear(x, self.linear)
+            hidden, direct = linear(x, self.hidden.weight, self.hidden.bias), linear(x, self.linear)
             if modulation is not None:
                 hidden_scale, hidden_shift, scale, shift = modulation
-                hidden, linear = hidden * (1 + hidden_scale) + hidden_shift, linear * (1 + scale) + 0.1 * shift
-            return F.normalize((linear + 0.2 * self.output(F.gelu(hidden))).float(), dim=-1)
+                hidden, direct = hidden * (1 + hidden_scale) + hidden_shift, direct * (1 + scale) + 0.1 * shift
+            output = linear(F.gelu(hidden), self.output.weight, self.output.bias)
+            return F.normalize((direct + 0.2 * output).float(), dim=-1)
 
 
 class Towers(nn.Module):

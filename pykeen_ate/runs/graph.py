@@ -1,6 +1,7 @@
 """A run's graph: its text, its splits and its labelled rows."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -157,7 +158,7 @@ class RunGraph:
                 raise FileNotFoundError(f"{name}.parquet is missing")
             return pq.read_table(folder / f"{name}.parquet")
 
-        entities, relations = (TextTable(map(_to_record, read(name).to_pylist())) for name in ("entities", "relations"))
+        entities, relations = (_to_records(read(name)) for name in ("entities", "relations"))
         present = [name for name in SPLITS if name == "training" or f"{name}.parquet" in files]
         tables = {name: read(f"labelled_{name}").to_pandas() for name in SPLITS if f"labelled_{name}.parquet" in files}
         labelled = {
@@ -171,6 +172,10 @@ class RunGraph:
         return cls(entities, relations, splits, labelled, rejected, schema, given_splits)
 
 
-def _to_record(row: Mapping[str, Any]) -> TextRecord:
-    fields: dict[str, Any] = {field: tuple(value) if isinstance(value, list) else value for field, value in row.items()}
-    return TextRecord(**fields)
+def _to_records(table: pa.Table) -> TextTable:
+    """Read the records' fields by column. Format 1 lacks the last ones."""
+    columns: list[Iterable[Any]] = []
+    for field in itertools.takewhile(table.column_names.__contains__, TextRecord.__slots__):
+        values = table[field].to_pylist()
+        columns.append(map(tuple, values) if pa.types.is_list(table[field].type) else values)
+    return TextTable(map(TextRecord, *columns))

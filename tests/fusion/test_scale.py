@@ -21,6 +21,7 @@ from pykeen_ate.fusion.pairs import ranks_among_old
 from pykeen_ate.fusion.retrieval import Table, largest, retrieve
 from pykeen_ate.fusion.spaces import TfIdf, unit_rows
 from pykeen_ate.fusion.text_links import MentionPlaces
+from pykeen_ate.graph.splits import sorted_rows, unique_rows
 from pykeen_ate.nn.gate import Gate
 from tests.toy import all_scores, toy_dataset
 
@@ -64,6 +65,14 @@ def test_a_rank_counts_the_old_pairs_that_are_heavier_or_equal_and_earlier(rows)
     ]
     owners, weights, is_new = np.array(rows, dtype=float).reshape(-1, 3).T
     assert ranks_among_old(owners.astype(int), weights, is_new.astype(bool)).tolist() == expected
+
+
+@quick
+@given(st.lists(st.tuples(*[st.sampled_from([0, 1, 2, 5, 2**20])] * 3)), st.sampled_from([1, 2**10]))
+def test_triples_are_sorted_alike_whether_or_not_they_fit_into_one_integer(rows, factor):
+    triples = factor * np.array(rows, dtype=np.int64).reshape(-1, 3)
+    assert sorted_rows(triples).tolist() == sorted(triples.tolist())
+    np.testing.assert_array_equal(unique_rows(triples), np.unique(triples, axis=0))
 
 
 def test_a_table_and_its_pass_in_bfloat16_give_what_a_plain_matrix_does(monkeypatch):

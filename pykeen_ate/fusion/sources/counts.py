@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pykeen_ate.arrays import join, rank_in_groups, unpack
+from pykeen_ate.arrays import join, rank_in_groups, stable_order, unpack
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
 from pykeen_ate.fusion.text import Text
@@ -20,7 +20,7 @@ _ABOUT_THE_RELATION = (
     *("relation's size", "answers of an anchor", "anchors of an answer", "share of anchors", "share of answers"),
     *("symmetry", "answers that are anchors", "share of loops"),
 )
-_COMMON_ANSWERS = 48
+_COMMON_ANSWERS, _SAMPLED_TRIPLES = 48, 40_000
 
 
 class GraphSource(Source):
@@ -39,8 +39,12 @@ class _Counts(View):
         sizes, anchors = self.missing.sizes, self.missing.num_anchors
         answers = anchors[Directed.opposite(np.arange(len(anchors)))]
 
+        # An even sample of a large relation's triples stands for all.
+        chosen, heads, tails = graph.sample_by_relation(_SAMPLED_TRIPLES)
+        starts, directed, ends = Directed.both_ways(np.stack([heads, chosen, tails], axis=1)).T
+
         def share(is_counted: np.ndarray) -> np.ndarray:
-            return np.bincount(graph.relations, is_counted, len(sizes)) / (sizes + 1)
+            return np.bincount(directed, is_counted, len(sizes)) / (np.minimum(sizes, _SAMPLED_TRIPLES) + 1)
 
         statistics = (
             np.log1p(sizes),
@@ -48,15 +52,16 @@ class _Counts(View):
             np.log((sizes + 1) / (answers + 1)),
             log_share(anchors / max(1, self.missing.num_old)),
             log_share(answers / max(1, self.missing.num_old)),
-            share(graph.contains(graph.targets, graph.relations, graph.anchors)),
-            share(graph.count(graph.targets, graph.relations) > 0),
-            log_share(share(graph.anchors == graph.targets)),
+            share(graph.contains(ends, directed, starts)),
+            share(graph.count(ends, directed) > 0),
+            log_share(share(starts == ends)),
         )
         self.statistics = dict(zip(_ABOUT_THE_RELATION, statistics, strict=True))
 
         entities, relations = unpack(graph.queries)
         counts = np.diff(graph.query_starts[:-1])
-        order = np.lexsort((-counts, Directed.opposite(relations)))
+        order = stable_order(counts.max(initial=0) - counts)
+        order = order[stable_order(Directed.opposite(relations[order]))]
         order = order[rank_in_groups(relations[order]) < _COMMON_ANSWERS]
         #: Each directed relation's most common answers, sorted by relation.
         self.common = Directed.opposite(relations[order]), entities[order], counts[order]

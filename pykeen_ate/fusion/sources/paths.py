@@ -95,7 +95,11 @@ class _TextWalker:
             queries = edges.query_of_edge
             old_answers = np.bincount(queries, ~self.is_new[edges.targets])[queries]
             kept = (old_answers <= self.MAX_ANSWERS) & is_wanted
-            columns = edges.anchors[kept], offset + edges.relations[kept], edges.targets[kept]
+            columns = (
+                edges.anchors[kept],
+                (offset + edges.relations[kept]).astype(np.int32),
+                edges.targets[kept].astype(np.int32),
+            )
             return Steps(*columns, graph.num_entities, first_label + Directed.count(links.num_relations))
 
         self.edges, self.links = steps(graph, 0), steps(links, first_label)

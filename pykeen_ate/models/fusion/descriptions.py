@@ -8,6 +8,7 @@ from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
 from pykeen.typing import LABEL_TAIL, InductiveMode, Target
 from torch import Tensor
+from torch.nn import functional as F
 
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.edges import Edges
@@ -19,6 +20,8 @@ from pykeen_ate.nn.towers import Towers
 from pykeen_ate.training.batches import SharedBatch, ranking_loss
 
 __all__ = ["DescriptionModel"]
+
+_WIDTH_STEP = 32
 
 
 class DescriptionModel(QueryScoring, Model):
@@ -75,13 +78,15 @@ class DescriptionModel(QueryScoring, Model):
         edges = batch.positives if self.use_inverse_triples else Directed.both_ways(batch.positives)
         anchors, relations, answers = edges.T
         entities = torch.cat([anchors, answers, batch.negatives]).unique()
-        queries, candidates = self.queries(anchors, relations), self.candidates(entities)
+        # oneDNN compiles and keeps a routine for each shape, so only a few widths may occur.
+        filled = F.pad(entities, (0, -len(entities) % _WIDTH_STEP))
+        queries, candidates = self.queries(anchors, relations), self.candidates(filled)
         with training_precision(self, queries.device):
             scores = (queries @ candidates.T).float()
         owners, known = self.known.answers(anchors, relations)
         columns = torch.searchsorted(entities, known).clamp_max(len(entities) - 1)
         present = entities[columns] == known
         ignore = torch.zeros_like(scores, dtype=torch.bool)
-        ignore[owners[present], columns[present]] = True
+        ignore[owners[present], columns[present]] = ignore[:, len(entities) :] = True
         positive = scores.gather(1, torch.searchsorted(entities, answers.contiguous()).unsqueeze(1))
         return ranking_loss(self.loss, positive, scores, ignore, num_entities=1, label_smoothing=label_smoothing)

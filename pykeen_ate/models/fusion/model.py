@@ -277,6 +277,8 @@ class TextFusion(FusionModel):
 
     def _calibrate(self) -> None:
         self._evidence, graph = None, self.training_graph.resized(self.num_entities)
+        if not self.is_inductive:
+            vars(self.descriptions).pop("known", None)  # only training reads it
         if not self.is_adapted:
             with stage("Adapting the gate"), self._stage():
                 self.fusion.prior = self._load_prior(graph.num_relations).to(self.device)
