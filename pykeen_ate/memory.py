@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pykeen_ate.errors import InputError
 
-__all__ = ["MEMORY_VARIABLE", "machine_memory", "reuse_freed_memory"]
+__all__ = ["MEMORY_VARIABLE", "machine_memory", "release_memory", "reuse_freed_memory"]
 
 MEMORY_VARIABLE = "PYKEEN_ATE_MEMORY_GB"
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -30,6 +30,12 @@ def machine_memory() -> int:
     with contextlib.suppress(OSError, ValueError):  # there is no limit
         return min(total, int(_CONTAINER_LIMIT.read_text()))
     return total
+
+
+def release_memory() -> None:
+    """Hand the holes in the heap back to the system, before a stage that needs large blocks."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def reuse_freed_memory() -> None:

@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -40,16 +41,23 @@ def questions(run: Path, count: int) -> list[dict[str, str]]:
     return [{"head": entities[row.head], "relation": relations[row.relation]} for row in test.itertuples()]
 
 
-def warm_query(run: Path) -> None:
-    """Print the median time of a question, once the run has answered others."""
+def warm_queries(run: Path) -> None:
+    """Print the time of a question once the run has answered others, and that of the first after a change."""
     import pykeen_ate
+    from pykeen_ate.memory import reuse_freed_memory
 
-    predictor, seconds = pykeen_ate.load(run), []
-    for question in questions(run, 100):
+    reuse_freed_memory()
+    predictor, asked = pykeen_ate.load(run), questions(run, 100)
+
+    def seconds(question: dict[str, str], change: Callable[[], None] = lambda: None) -> float:
         start = time.perf_counter()
+        change()
         predictor.predict(**question)
-        seconds.append(time.perf_counter() - start)
-    click.echo(f"warm query: {1000 * statistics.median(seconds[1:]):.0f} ms")
+        return time.perf_counter() - start
+
+    click.echo(f"warm query: {1000 * statistics.median(map(seconds, asked)):.0f} ms")
+    edge = asked[0]["head"], asked[0]["relation"], asked[1]["head"]
+    click.echo(f"adding an edge, and a query: {seconds(asked[0], lambda: predictor.add_triples([edge])):.1f} s")
 
 
 @click.command(help=__doc__, context_settings={"ignore_unknown_options": True})
@@ -65,7 +73,7 @@ def main(data: str, run: Path, suggest: bool, options: tuple[str, ...]) -> None:
     measure("predict", run, "--head", question["head"], "--relation", question["relation"])
     if suggest:
         measure("suggest", run)
-    warm_query(run)
+    warm_queries(run)
 
 
 if __name__ == "__main__":

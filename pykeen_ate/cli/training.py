@@ -78,6 +78,8 @@ def train(
     DATA is a table of triples, an ontology, a folder, or a registered dataset such as WordNetSample. If the
     training is interrupted, the same command resumes it.
     """
+    import pyarrow
+
     from pykeen_ate.datasets import load_dataset
     from pykeen_ate.datasets.size import GraphSize
     from pykeen_ate.models.footprint import check_fits
@@ -100,6 +102,7 @@ def train(
         dataset = dataset.replace(corpus=corpus)
     click.echo(f"{dataset.describe()}\n{_describe_coverage(dataset)}")
 
+    pyarrow.default_memory_pool().release_unused()  # what the tables took while they were read
     resume = out.with_name(f".{out.name}.resume")
     try:
         result = pykeen_ate.train(dataset, model, seed=seed, device=device, resume_directory=resume, **options)

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import EllipsisType
 from typing import Any
@@ -121,13 +122,18 @@ class TextDataset(EagerDataset):
         for split, factory in self.factory_dict.items():
             LABELLED_SPLITS[factory.mapped_triples] = split, self.labelled
 
+    @cached_property
+    def _labels(self) -> tuple[dict[str, int], dict[str, int]]:
+        """The entities' and the relations' ids, which all factories share."""
+        return dict(self.entities.positions), dict(self.relations.positions)
+
     def _relabel(
         self, factory: CoreTriplesFactory, context: TextContext | None = None, create_inverse_triples: bool = False
     ) -> TriplesFactory:
         metadata = {key: value for key, value in factory.metadata.items() if key != CONTEXT_KEY}
         if context is not None:
             metadata[CONTEXT_KEY] = context
-        labels = dict(self.entities.positions), dict(self.relations.positions)
+        labels = self._labels
         triples = factory.mapped_triples
         if triples in LABELLED_SPLITS:  # it stands for another dataset's split, so ours is a view of it
             triples = triples[:]

@@ -21,7 +21,7 @@ __all__ = ["IndexedGraph", "index_graph"]
 
 #: The share of the triples that a missing validation or test split gets, and the most triples. More would only take
 #: long to rank, and be missed in training.
-HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 10_000
+HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 5000
 #: With fewer false rows than this share, the most accurate threshold is to call nearly everything true.
 MIN_FALSE_SHARE = 0.25
 FEW_VALIDATION_TRIPLES = 20

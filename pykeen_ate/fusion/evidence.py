@@ -21,6 +21,8 @@ _RANK_OFFSET = 8
 _SCREENED_IMPORTANCE = 8.0
 #: Further behind than this, a score says no more.
 _COMPARISON_RANGE = -25, 5
+#: Up to so many of a view's scores are kept, for it to draw its proposals from.
+_MAX_KEPT_SCORES = 2**24
 
 
 class Evidence:
@@ -79,7 +81,8 @@ class Evidence:
         """Sum the views' scores of all entities, to a fresh tensor of shape ``(batch, entities)``."""
         total = torch.zeros(len(queries), self.graph.num_entities, device=device)
         for view in self.views.values():
-            if (scores := queries.once(view.score_all)) is not None:
+            scores = queries.once(view.score_all) if total.numel() <= _MAX_KEPT_SCORES else view.score_all(queries)
+            if scores is not None:
                 total += scores.to(device)
         return total
 

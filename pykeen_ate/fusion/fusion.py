@@ -1,9 +1,8 @@
 """Sources and the gates that weigh them: fitted once, and then asked about any graph."""
 
 import dataclasses
-import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -25,6 +24,7 @@ from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.episodes import Episode
 from pykeen_ate.graph.graph import Graph
+from pykeen_ate.memory import release_memory
 from pykeen_ate.nn.gate import CrossFittedGate, Gate
 from pykeen_ate.progress import progress
 
@@ -218,29 +218,43 @@ class Fusion(nn.Module):
 
     @torch.no_grad()
     def fit(
-        self, evidence: Evidence, text: Text, validation: np.ndarray, truth: Graph, labelled: LabelledTriples | None
-    ) -> None:
+        self, graph: Graph, text: Text, validation: np.ndarray, truth: Graph, labelled: LabelledTriples | None
+    ) -> Evidence:
         """Fit the ranker and the classifier: on the graph as it is, and with some entities hidden as if they were new.
 
-        :param evidence: about the graph that the learned sources were trained on
+        :param graph: the one that the learned sources were trained on
         :param validation: shape ``(n, 3)``; true triples that they never saw
         :param truth: all training and validation triples
         :param labelled: true and false triples for the classifier, which is left as it is if there are none
+        :returns: the evidence about ``graph``
         """
-        assert self.ranker is not None
         self.note_validation(validation)
         is_hidden = torch.rand(text.num_old).numpy() < HIDDEN_SHARE
         is_hidden = np.pad(is_hidden, (0, truth.num_entities - text.num_old))
-        hidden = self.evidence(evidence.graph.hiding(is_hidden), text)
         is_asked = is_hidden[validation[:, ::2]].any(axis=1) | (torch.rand(len(validation)).numpy() < _OLD_AMONG_HIDDEN)
         names = tuple(dict.fromkeys((*self.layouts.gates.ranking_columns, "prior", *self.prior.layout.pair_columns)))
-        parts = (
-            RankingExamples.batches(own, Episode(own.graph, Directed.both_ways(triples), truth), names)
-            for own, triples in ((evidence, validation), (hidden, validation[is_asked]))
-        )
-        self._fit_ranker(RankingExamples.concatenate(itertools.chain.from_iterable(parts)), names)
+        rows = torch.arange(0 if labelled is None else len(labelled))
+        repeated, described, kept = rows[torch.rand(len(rows)) < _CLASSIFIED_AMONG_HIDDEN], [], []
+
+        def describe(evidence: Evidence, triples: np.ndarray, classified: Tensor) -> Iterator[RankingExamples]:
+            if labelled is not None:
+                batches = progress(_batches(labelled.triples[classified].numpy()), "Describing triples")
+                described.extend(self._describe_triples(evidence, batch).flatten(1) for batch in batches)
+            episode = Episode(evidence.graph, Directed.both_ways(triples), truth)
+            yield from RankingExamples.batches(evidence, episode, names)
+
+        def examples() -> Iterator[RankingExamples]:
+            # One graph after the other, so that their evidence never takes memory together.
+            yield from describe(self.evidence(graph.hiding(is_hidden), text), validation[is_asked], repeated)
+            release_memory()
+            kept.append(self.evidence(graph, text))
+            yield from describe(kept[0], validation, rows)
+
+        self._fit_ranker(RankingExamples.concatenate(examples()), names)
         if labelled is not None:
-            self._fit_classifier(evidence, hidden, labelled)
+            order = torch.cat([repeated, rows])
+            self._fit_classifier(torch.cat(described), labelled.triples[order].numpy(), labelled.labels[order])
+        return kept[0]
 
     def _fit_ranker(self, examples: RankingExamples, names: Sequence[str]) -> None:
         assert self.ranker is not None
@@ -260,14 +274,9 @@ class Fusion(nn.Module):
             gate.restart(sample_of(examples.features))
             fit_ranking(gate, examples, schedule, start=float(self.prior_weight) * start, without_fold=fold)
 
-    def _fit_classifier(self, evidence: Evidence, hidden: Evidence, labelled: LabelledTriples) -> None:
+    def _fit_classifier(self, features: Tensor, triples: np.ndarray, labels: Tensor) -> None:
         assert self.classifier is not None
-        is_repeated = torch.rand(len(labelled)) < _CLASSIFIED_AMONG_HIDDEN
-        groups = (evidence, labelled.triples.numpy()), (hidden, labelled.triples[is_repeated].numpy())
-        batches = [(own, batch) for own, triples in groups for batch in _batches(triples)]
-        features = torch.cat([self._describe_triples(*x) for x in progress(batches, "Describing triples")]).flatten(1)
-        triples = np.concatenate([triples for _, triples in groups])
-        labels, folds = torch.cat([labelled.labels, labelled.labels[is_repeated]]), _pair_folds(triples)
+        folds = _pair_folds(triples)
         schedule = Schedule(_epochs(len(triples) // 2, _FEWEST_CLASSIFYING_EPOCHS), _RATE)
         for fold, gate in enumerate(progress(self.classifier.gates, "Fitting the classifier")):
             rows, relations = (folds != fold).nonzero().squeeze(1), torch.from_numpy(triples[:, 1])

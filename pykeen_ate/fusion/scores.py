@@ -33,7 +33,8 @@ def score_entities(fusion: Fusion, evidence: Evidence, anchors: np.ndarray, rela
     parts = [torch.empty(0, evidence.graph.num_entities, device=device)]
     for start in range(0, len(keys), QUERIES_PER_BATCH):
         parts.append(_score_batch(fusion, evidence, Queries.from_keys(keys[start : start + QUERIES_PER_BATCH]), device))
-    return (parts[1] if len(parts) == 2 else torch.cat(parts))[torch.as_tensor(positions, device=device)]
+    scores = parts[1] if len(parts) == 2 else torch.cat(parts)
+    return scores if np.array_equal(positions, np.arange(len(keys))) else scores[torch.as_tensor(positions).to(device)]
 
 
 def _score_batch(fusion: Fusion, evidence: Evidence, queries: Queries, device: torch.device) -> Tensor:

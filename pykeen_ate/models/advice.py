@@ -70,8 +70,7 @@ def _fit_fusion(model: Model, factory: CoreTriplesFactory, text: Text, logic: Lo
             fusion.use(COUNTED)
         else:
             triples = sample_rows(validation[~graph.has_triples(validation.numpy())], _MAX_RANKED).numpy()
-            evidence = fusion.evidence(graph, text)
-            fusion.fit(evidence, text, triples, graph.with_triples(validation.numpy()), None)
+            evidence = fusion.fit(graph, text, triples, graph.with_triples(validation.numpy()), None)
             fit_open_verdict(fusion, evidence, logic.over(graph), text, validation.numpy())
     return fusion
 
@@ -86,7 +85,9 @@ class _ModelAdvisor(Advisor):
     def with_entities(self, entities: TextTable, linked: Collection[str] = ()) -> Self:
         other = super().with_entities(entities, linked)
         if other is not self and isinstance(self.model, AddsEntities):
-            other.model = copy.deepcopy(self.model)
+            # Adding replaces the tables that grow, so all tensors can be shared.
+            shared = {id(tensor): tensor for tensor in (*self.model.parameters(), *self.model.buffers())}
+            other.model = copy.deepcopy(self.model, shared)
             other.model.add_entities(entities)
         return other
 

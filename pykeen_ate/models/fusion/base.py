@@ -30,6 +30,7 @@ from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.logic import Logic
+from pykeen_ate.memory import release_memory
 from pykeen_ate.mentions import Mentions
 from pykeen_ate.models.fusion.modes import ModalModel
 from pykeen_ate.models.scoring import make_triples
@@ -208,15 +209,18 @@ class FusionModel(ModalModel):
         """What the sources say about the training graph and any added entities."""
         if self._evidence is None:
             with torch.inference_mode(False):
-                graph = self.training_graph.resized(self.num_entities)
-                graph = graph.with_triples(self.added_triples) if len(self.added_triples) else graph
-                self._evidence = self.fusion.evidence(graph, self.text)
+                self._evidence = self.fusion.evidence(self._evidence_graph(), self.text)
         return self._evidence
+
+    def _evidence_graph(self) -> Graph:
+        graph = self.training_graph.resized(self.num_entities)
+        return graph.with_triples(self.added_triples) if len(self.added_triples) else graph
 
     def forget_evidence(self) -> None:
         """Free what was computed for scoring. It is computed again when it is needed."""
         self._evidence = None
         vars(self).pop("training_graph", None)
+        release_memory()
 
     def score_queries(self, anchors: Tensor, relations: Tensor, target: Target, candidates: Tensor | None) -> Tensor:
         if self.training:

@@ -34,6 +34,7 @@ from pykeen_ate.fusion.verdicts import fit_open_verdict
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.splits import sample_rows
+from pykeen_ate.memory import release_memory
 from pykeen_ate.mentions.filters import NoFilter
 from pykeen_ate.mentions.triple_mentions import TripleMentions
 from pykeen_ate.models.fusion.adaptation import adapt_gate
@@ -289,12 +290,14 @@ class TextFusion(FusionModel):
             self.is_adapted.fill_(True)
         if self.is_inductive:
             return
+        release_memory()
         truth, labelled = graph.with_triples(self.splits.validation.numpy()), self.context.labelled_validation
         if labelled is None:
             positives = sample_rows(torch.from_numpy(self._gate_triples), MAX_CLASSIFIED)
             labelled = sample_negatives(positives, torch.from_numpy(truth.triples), seed=0)
         with stage("Fitting the gates"):
-            self.fusion.fit(self.evidence, self.text, self._gate_triples, truth, labelled)
+            self._evidence = self.fusion.fit(self._evidence_graph(), self.text, self._gate_triples, truth, labelled)
+            del truth
             logic = logic_of(self.context, self.evidence.graph)
             fit_open_verdict(self.fusion, self.evidence, logic, self.text, self.splits.validation.numpy())
 
