@@ -28,6 +28,11 @@ class Reach:
         self._ends = ends.reshape(2, -1)
 
     @cached_property
+    def _has_edge(self) -> np.ndarray:
+        """Marks the nodes that an edge leaves, and those that one enters, shape ``(2, nodes)``."""
+        return np.stack([np.bincount(ends, minlength=len(self.nodes)) > 0 for ends in self._ends])
+
+    @cached_property
     def _forward(self) -> scipy.sparse.csr_array:
         return _adjacency(self._ends[0], self._ends[1], len(self.nodes))
 
@@ -61,6 +66,8 @@ class Reach:
         """Say for ``(n,)`` pairs whether a path leads from the source to the target."""
         sources, targets = self._positions(sources), self._positions(targets)
         found = (sources >= 0) & (targets >= 0)
+        # Most relations join two kinds of entity, so that no path goes on, and never need the index.
+        found[found] = self._has_edge[0, sources[found]] & self._has_edge[1, targets[found]]
         if found.any():
             sources, targets = sources[found], targets[found]
             lower, upper = self._components[sources], self._components[targets]
