@@ -6,10 +6,11 @@ from pykeen_ate.memory import MEMORY_VARIABLE, machine_memory
 
 __all__ = ["check_fits", "estimate_memory"]
 
-_LIBRARIES = 10**9
-#: Bytes for each entity, triple and character of text. They were fitted to the runs in the manual's "Large graphs".
-_FUSION, _EMBEDDINGS = GraphSize(6000, 700, 60), GraphSize(3000, 350, 2)
-_BYTES = {"textfusion": _FUSION, "zeroshotfusion": GraphSize(3000, 500, 40)}
+_LIBRARIES = 6 * 10**8
+#: Bytes for each entity, triple and character of text. TextFusion's fit its measured peak on a million entities, and
+#: the others leave out the tables that those models lack.
+_BYTES = {"textfusion": GraphSize(5800, 600, 25), "zeroshotfusion": GraphSize(4000, 500, 20)}
+_EMBEDDINGS = GraphSize(3000, 300, 2)
 
 
 def estimate_memory(model: str, size: GraphSize) -> int:

@@ -30,6 +30,7 @@ class Page(html.parser.HTMLParser):
 
 @pytest.mark.parametrize("name", ["FastComplEx", "TextFusion"])
 @pytest.mark.parametrize(("side", "column"), [("head", 0), ("tail", 2)])
+@torch.no_grad()  # as the predictor scores, or the last digit may differ
 def test_predictions_are_the_models_best_unknown_answers(name, side, column, dataset, loaded):
     predictor, (triple, *_) = loaded(name), dataset.testing.triples
     query = {side: triple[column], "relation": triple[1]}
