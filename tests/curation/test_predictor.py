@@ -4,6 +4,7 @@ import io
 
 import pandas as pd
 import pytest
+import torch
 
 import pykeen_ate
 from pykeen_ate import InputError, load
