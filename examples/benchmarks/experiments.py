@@ -10,17 +10,20 @@ import numpy as np
 import torch
 from pykeen.models import Model
 from pykeen.typing import Target
+from redocred import load_redocred
 from torch import Tensor
 
 import pykeen_ate
 from pykeen_ate.datasets import TextDataset, load_dataset
 from pykeen_ate.evaluation import (
+    Calibration,
     RelationFrequency,
     TripleClassificationEvaluator,
     hits_by_category,
     rank_triples,
     summarize_ranks,
 )
+from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.splits import hold_out
 from pykeen_ate.mentions import link_descriptions
 from pykeen_ate.text.word_vectors import train_word_vectors
@@ -28,8 +31,9 @@ from pykeen_ate.text.word_vectors import train_word_vectors
 CORPUS = "wikipedia_schools/articles.jsonl.gz"
 FLAG_FACTORS = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 FLAG_BONUSES = (0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0)
-#: Three epochs of this read three tenths as many triples as the preset's.
-SHORT_TEXT_STAGE = {"training_loop_kwargs": {"epoch_size": 6144}, "training_kwargs": {"batch_size": 128}}
+LONG_MENTION_TOKENS, RELATION_WEIGHT = 48, 0.25
+#: Three epochs of this read a fifth as many triples as the preset's.
+SHORT_TEXT_STAGE = {"training_loop_kwargs": {"epoch_size": 4096}, "training_kwargs": {"batch_size": 128}}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,13 +47,17 @@ class Run:
     text: str | None = None
     corpus: bool = False
     relation_filter: str | None = None
-    #: "flag" or "words": the functions of these names below. ``fusion_experiments`` has further ones.
+    #: "flag", "popularity" or "words": the functions of these names below. ``fusion_experiments`` has further ones.
     task: str | None = None
     #: For "words": the paper's form and λ, such as "product5".
     alignment: str | None = None
+    #: For "words": corrupt relations too.
+    relations: bool = False
     epochs: int | None = None
     #: For ATE and AATE: :data:`SHORT_TEXT_STAGE` in place of the preset's.
     short: bool = False
+    #: For ATE and AATE: the paper's full settings.
+    paper: bool = False
     seed: int = 0
 
     @property
@@ -64,7 +72,7 @@ class Run:
             self.relation_filter,
         ]
         labels += [self.task, self.alignment, self.epochs and f"epochs{self.epochs}", self.short and "short"]
-        labels.append(f"seed{self.seed}")
+        labels += [self.relations and "relations", self.paper and "paper_preset", f"seed{self.seed}"]
         return "-".join(str(label) for label in labels if label)
 
 
@@ -76,6 +84,8 @@ def inputs(run: Run) -> list[str]:
 
 def load(run: Run, data: Path) -> TextDataset:
     """Read the run's dataset, with the text that it asks for."""
+    if run.dataset == "redocred":
+        return load_redocred(data / run.dataset)
     dataset = load_dataset(run.dataset if run.dataset == "WordNetSample" else data / run.dataset)
     if run.text == "shuffled":
         dataset = dataset.replace(entities=dataset.entities.shuffled(run.seed))
@@ -89,12 +99,15 @@ def train(run: Run, dataset: TextDataset, stages: Path | None, **options: Any) -
     """Train with the preset."""
     if run.relation_filter is not None:
         options["model_kwargs"] = {"relation_filter": run.relation_filter}
+    if run.dataset == "redocred" and run.base:
+        options["model_kwargs"] |= {"mention_tokens": LONG_MENTION_TOKENS}
     if run.short:
         options |= SHORT_TEXT_STAGE
     if dataset.labelled:
         options["use_testing_data"] = False  # `links` classifies the test rows
-        if not run.model.startswith("Fast"):  # a base may stop early on ranks, as it does within ATE
-            options["evaluator"] = TripleClassificationEvaluator(dataset)
+        options["evaluator"] = TripleClassificationEvaluator(dataset)
+    if run.paper:
+        options["paper"] = True
     return pykeen_ate.train(
         dataset, run.model, base=run.base, epochs=run.epochs, seed=run.seed, resume_directory=stages, **options
     )
@@ -123,19 +136,20 @@ def links(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
         record["mentioned"] = len(np.unique(mentions.mentions.find(test[:, 0], test[:, 2])[0])) / len(test)
         triples = model._prepare_batch(dataset.testing.mapped_triples, index_relation=1).cpu().numpy()
         record["mentioned_after_filter"] = len(mentions.select(triples, 1)[0]) / len(test)
+    if hasattr(model, "alphas"):
+        record["read"] = len(model.interaction.offers(torch.as_tensor(triples), model.interaction.alpha_table())[0])
+        record["read"] /= len(test)
+        if run.paper:
+            record["without_text"] = summary(rank_test_set(model.base, dataset))
     if dataset.labelled:
-        evaluator = TripleClassificationEvaluator(dataset)
-        for key, split in (("validation", "validation"), ("classification", "testing")):
-            record[key] = dict(evaluator.evaluate(model, dataset.factory_dict[split].mapped_triples).to_flat_dict())
+        tested = TripleClassificationEvaluator(dataset).evaluate(model, dataset.testing.mapped_triples)
+        record |= {"validation": result.metric_results.to_flat_dict(), "classification": tested.to_flat_dict()}
         return record
     ranks = result.metric_results.ranks
     record["test"] = summary(ranks)
     record["categories"] = hits_by_category(ranks, dataset.training).round(5).to_dict("index")
-    if run.dataset == "fb15k237" and not run.model.startswith("Fast") and run.seed == 0 and (data / CORPUS).exists():
-        covered = torch.zeros(len(test), dtype=torch.bool)
-        for batch in dataset.replace(corpus=data / CORPUS).corpus.batches(dataset.entities):  # type: ignore[union-attr]
-            covered[batch.find(test[:, 0], test[:, 2])[0]] = True
-        record["test_in_corpus"] = summary(ranks[covered.repeat(2).numpy()])
+    if run.dataset == "redocred":
+        record["relations"] = summary(rank_test_set(model, dataset, targets=["relation"]))
     return record
 
 
@@ -165,6 +179,20 @@ def flag(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
     return {"amount": best, "validation_mrr": quality[best], "test": summary(rank_test_set(favour(best), dataset))}
 
 
+def popularity(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
+    """Read no head, but classify by a threshold on how often the tail has the relation in training."""
+    dataset = load(run, data)
+    counts = RelationFrequency(dataset.training).counts
+    validation, test = dataset.labelled["validation"], dataset.labelled["testing"]
+
+    def scores(rows: Any) -> tuple[Tensor, Tensor]:
+        _, relations, tails = rows.triples.numpy().T
+        return torch.as_tensor(counts[Directed.forward(relations), tails]), rows.triples[:, 1]
+
+    calibration = Calibration.fit(*scores(validation), validation.labels, dataset.training.real_num_relations)
+    return {"classification": {"accuracy": float((calibration.predict(*scores(test)) == test.labels).double().mean())}}
+
+
 def words(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
     """Give the five rows of Chawla's tables, on a 70:30 split of all triples with validation taken from the 70."""
     dataset = split_70_30(load(run, data))
@@ -178,13 +206,15 @@ def words(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
             texts = [paragraph for line in file for paragraph in json.loads(line)["paragraphs"]]
         vectors = train_word_vectors([*texts, *(record.passage for record in dataset.entities)], dim=100, epochs=2)
         options |= {"word_vectors": vectors, "use_descriptions": False, "learn_map": False}
-    result = train(run, dataset, stages, model_kwargs=options)
+    loop = {"relation_weight": RELATION_WEIGHT} if run.relations else {}
+    result = train(run, dataset, stages, model_kwargs=options, training_loop_kwargs=loop)
     model, ranks = result.model, result.metric_results.ranks
     groups = {
         "": ranks,
         "relation": rank_test_set(model, dataset, targets=["relation"]),
-        " from words": rank_test_set(model.with_word_anchors(), dataset),
     }
+    if not run.relations:
+        groups[" from words"] = rank_test_set(model.with_word_anchors(), dataset)
     if run.alignment is None:
         groups[" by frequency"] = rank_test_set(RelationFrequency(dataset.training), dataset)
     return {
@@ -195,11 +225,11 @@ def words(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
 
 
 def split_70_30(dataset: TextDataset) -> TextDataset:
-    """Pool all triples, test on 30% of them, and validate on 2%."""
+    """Pool all triples, test on 30% of them, and validate on 2%. As in the paper, twins may be split."""
     triples = torch.cat([factory.mapped_triples for factory in dataset.factory_dict.values()]).numpy()
-    parts = hold_out(triples, [0.02, 0.3], seed=0, keep_entities=True)
+    parts = hold_out(triples, [0.02, 0.3], seed=0, twins=(), keep_entities=True)
     training, validation, testing = (dataset.training.clone_and_exchange_triples(torch.tensor(x)) for x in parts)
     return TextDataset(training, testing, validation)
 
 
-TASKS = {None: links, "flag": flag, "words": words}
+TASKS = {None: links, "flag": flag, "popularity": popularity, "words": words}

@@ -18,6 +18,7 @@ import click
 import numpy as np
 import pandas as pd
 from gensim.models import KeyedVectors, Word2Vec
+from redocred import to_records
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
 from pykeen_ate.mentions import Caps, Mentions, RelationFilter, build_index, filter_resolver
@@ -52,7 +53,11 @@ def read_split(path: Path, relations: TextTable) -> Split:
     )
     with tempfile.TemporaryDirectory() as folder:
         corpus = Path(folder, "sentences.jsonl")
-        records = (record for number, passage in enumerate(passages) for record in to_records(number, passage))
+        records = (
+            record
+            for number, passage in enumerate(passages)
+            for record in to_records(passage, [f"{number}/{vertex}" for vertex in range(len(passage["vertexSet"]))])
+        )
         corpus.write_text("\n".join(map(json.dumps, records)))
         index = build_index(entities, corpus, Path(folder, "index"), workers=1, caps=Caps(max_entities=100))
         mentions = Mentions.concatenate(list(index.batches(entities)))
@@ -65,24 +70,6 @@ def read_split(path: Path, relations: TextTable) -> Split:
         is_evidence = int(mentions.sources[mentions.sentence[row]]) in facts[position][1]["evidence"]
         labels[row, int(swapped), triples[position, 1]] = 1 if is_evidence else -1
     return Split(mentions, triples, labels)
-
-
-def to_records(number: int, passage: dict) -> list[dict]:
-    """Turn a passage's token spans into character spans."""
-    records: list[dict] = [
-        {"title": str(position), "sentences": [" ".join(tokens)], "spans": []}
-        for position, tokens in enumerate(passage["sents"])
-    ]
-    for vertex, places in enumerate(passage["vertexSet"]):
-        for place in places:
-            starts = [0, *itertools.accumulate(len(token) + 1 for token in passage["sents"][place["sent_id"]])]
-            span = {
-                "start": starts[place["pos"][0]],
-                "end": starts[place["pos"][1]] - 1,
-                "entity": f"{number}/{vertex}",
-            }
-            records[place["sent_id"]]["spans"].append(span)
-    return records
 
 
 def train_vectors(corpus: Path, cache: Path, seed: int) -> WordLookup:

@@ -1,6 +1,6 @@
 """Time our models beside stock PyKEEN: ranking, training, and how training grows with the graph.
 
-    python examples/benchmarks/speed.py DATA [ranking] [text] [training] [scaling]
+    python examples/benchmarks/speed.py DATA [ranking] [bare] [training] [scaling]
 
 DATA is one dataset's folder, such as WN18RR's. Every measurement has a process of its own, one after the other.
 """
@@ -17,7 +17,7 @@ from typing import Any
 import click
 import torch
 from pykeen.evaluation import RankBasedEvaluator
-from pykeen.models import model_resolver
+from pykeen.models import ComplEx, model_resolver
 from pykeen.training import SLCWATrainingLoop
 from pykeen.triples import CoreTriplesFactory
 
@@ -34,6 +34,19 @@ MODELS: list[tuple[str, dict[str, int]]] = [
     ("TransR", {"relation_dim": DIM, "scoring_fct_norm": 2}),
     ("TransR", {"relation_dim": DIM, "scoring_fct_norm": 1}),
 ]
+
+
+class BareProduct(ComplEx):
+    """Multiplies the anchors' rows with the table of entities, in torch: the least that ranking with ComplEx takes."""
+
+    def score_t(self, hr_batch: torch.Tensor, **_: Any) -> torch.Tensor:
+        """Ignore the relation."""
+        table: Any = self.entity_representations[0]._embeddings
+        return table.weight[hr_batch[:, 0]] @ table.weight.T
+
+    def score_h(self, rt_batch: torch.Tensor, **_: Any) -> torch.Tensor:
+        """Do the same from the tail."""
+        return self.score_t(rt_batch.flip(1))
 
 
 def peak_megabytes() -> int:
@@ -79,14 +92,16 @@ def rank(data: str, name: str, options: dict[str, int], stock_triples: int) -> s
     return f"{title} | {theirs:.1f} | {ours:.2f} | {theirs / ours:.1f} | {peak_megabytes()} | {our_peak} | {error:.0e}"
 
 
-def rank_with_text(data: str, stages: str | None) -> str:
-    """Time AATE's preset on the whole test set, from an empty cache of description states."""
+def against_bare_product(data: str, count: int) -> str:
+    """Time FastComplEx, and a model that does nothing but its matrix product, three times each in turn."""
     dataset = pykeen_ate.TextDataset.from_path(data)
-    options: dict[str, Any] = {"resume_directory": stages, "use_tqdm": False}
-    model: Any = pykeen_ate.train(dataset, "AATE", **options).model
-    model.interaction.descriptions.post_parameter_update()
-    ours = milliseconds_per_triple(model, dataset, None)
-    return f"AATE's preset (α = {model.alpha:.2f}) | | {ours:.2f} | | | {peak_megabytes()} |"
+    fast, bare = (
+        cls(triples_factory=dataset.training, embedding_dim=DIM, random_seed=0).eval()
+        for cls in (pykeen_ate.FastComplEx, BareProduct)
+    )
+    times = [[milliseconds_per_triple(model, dataset, count) for model in (fast, bare)] for _ in range(3)]
+    ours, theirs = map(min, zip(*times, strict=True))
+    return f"{ours:.2f} | {theirs:.2f} | {ours / theirs:.2f}"
 
 
 def stock_triples_per_second(data: str, name: str) -> float:
@@ -136,20 +151,20 @@ def header(*cells: str) -> None:
 
 @click.command(help=__doc__)
 @click.argument("data")
-@click.argument("parts", nargs=-1, type=click.Choice(["ranking", "text", "training", "scaling"]))
+@click.argument("parts", nargs=-1, type=click.Choice(["ranking", "bare", "training", "scaling"]))
 @click.option(
     "--stock-triples", default=64, show_default=True, help="Stock models rank so many, and ours ten times as many."
 )
-@click.option("--stages", help="The stages of reproduce.py, to save training AATE again.")
-def main(data: str, parts: tuple[str, ...], stock_triples: int, stages: str | None) -> None:
+def main(data: str, parts: tuple[str, ...], stock_triples: int) -> None:
     """Print the tables."""
-    parts = parts or ("ranking", "text", "training", "scaling")
-    if "ranking" in parts or "text" in parts:
+    parts = parts or ("ranking", "bare", "training", "scaling")
+    if "ranking" in parts:
         header("model", "stock, ms a triple", "ours", "ratio", "stock, peak MB", "ours", "largest relative difference")
     for name, options in MODELS if "ranking" in parts else ():
         show(alone(rank, data, name, options, stock_triples))
-    if "text" in parts:
-        show(alone(rank_with_text, data, stages))
+    if "bare" in parts:
+        header("FastComplEx, ms a triple", "bare matrix product", "ratio")
+        show(alone(against_bare_product, data, 10 * stock_triples))
     if "training" in parts:
         header("model", "stock sLCWA, triples a second", "our preset", "ratio")
         for name in ("ComplEx", "TransE"):

@@ -12,10 +12,10 @@ Rows = Iterator[Sequence[str]]
 MISSING = "not run"
 BASES = ("TransE", "TransH", "TransR", "ComplEx")
 SEEDS = (0, 1, 2)
-#: The bound on each stage's epochs for FB15k and FB13, the largest graphs.
-FREEBASE_EPOCHS = 4
-#: The datasets and bases on which AATE also runs with its preset's longer text stage.
-FULL_TEXT_STAGE = (("wn18", "ComplEx"), ("wn11", "TransE"))
+#: Bounds on the epochs of the two slowest bases on the largest graph.
+EPOCHS = {("fb15k", "TransH"): 5, ("fb15k", "TransR"): 2}
+#: The bases on which AATE has not been measured.
+WITHOUT_AATE = {("wn18", "TransR"), ("fb15k", "TransR")}
 PUBLISHED = json.loads(Path(__file__).with_name("published.json").read_text(encoding="utf-8"))
 
 
@@ -69,33 +69,43 @@ def number(value: float, form: str) -> str:
 def presets(results: Results) -> Rows:
     """The structural models."""
     yield "dataset", "model", "MRR", "Hits@1", "Hits@10", "cost"
-    for run in (*(Run("wn18rr", f"Fast{base}") for base in BASES), Run("fb15k237", "FastComplEx")):
+    runs = [Run("wn18rr", f"Fast{base}") for base in ("TransE", "TransR", "ComplEx")]
+    for run in (*runs, Run("fb15k237", "FastComplEx"), Run("fb15k", "FastTransE"), Run("fb15k", "FastComplEx")):
         yield run.dataset, run.model, *results.ranks(run), results.cost(run)
 
 
 def aate(results: Results) -> Rows:
-    """AATE on WN18RR beside its base and two controls."""
-    yield "base", "model", "MRR", "Hits@1", "Hits@10", "α", "mentioned", "after the filter", "cost"
-    for base in ("TransE", "ComplEx"):
-        yield base, "tuned base", *results.ranks(Run("wn18rr", f"Fast{base}")), "", "", "", ""
-        yield "", "flag control", *results.ranks(Run("wn18rr", f"Fast{base}", task="flag")), "", "", "", ""
-        for title, text in (("AATE, shuffled text", "shuffled"), ("AATE", None)):
-            run = Run("wn18rr", "AATE", base, text)
-            coverage = (results.show(run, key, form=".1%") for key in ("mentioned", "mentioned_after_filter"))
-            yield "", title, *results.ranks(run), results.show(run, "alpha", form=".2f"), *coverage, results.cost(run)
+    """AATE on WN18RR beside its base and a control."""
+    run = Run("wn18rr", "AATE", "ComplEx", short=True)
+    yield "model", "MRR", "Hits@1", "Hits@10", "α", "read"
+    yield "ComplEx", *results.ranks(Run("wn18rr", "FastComplEx")), "", ""
+    yield "flag control", *results.ranks(Run("wn18rr", "FastComplEx", task="flag")), "", ""
+    yield "AATE on ComplEx", *results.ranks(run), *_use_of_text(results, run)
 
 
 WORD_ROWS = ("relation", "head", "tail", "head from words", "tail from words")
 
 
+def _chawla_rows(results: Results, run: Run, rows: Sequence[str]) -> Rows:
+    title, published = PUBLISHED["chawla"][run.alignment]
+    for row in rows:
+        ours = ([results.show(run, row, kind, f"hits@{k}") for k in (1, 5, 10)] for kind in ("filtered", "raw"))
+        yield title if row == rows[0] else "", row, published.get(row, ""), *map(" / ".join, ours)
+
+
 def chawla(results: Results) -> Rows:
     """Chawla's Tables 1 to 5."""
     yield "table", "predicted", "published", "filtered", "raw"
-    for alignment, (title, published) in PUBLISHED["chawla"].items():
-        run = Run("fb15k", "NLTransE", task="words", alignment=alignment)
-        for row in WORD_ROWS:
-            ours = ([results.show(run, row, kind, f"hits@{k}") for k in (1, 5, 10)] for kind in ("filtered", "raw"))
-            yield title if row == WORD_ROWS[0] else "", row, published.get(row, ""), *map(" / ".join, ours)
+    for alignment in PUBLISHED["chawla"]:
+        yield from _chawla_rows(results, Run("fb15k", "NLTransE", task="words", alignment=alignment), WORD_ROWS)
+
+
+def chawla_relations(results: Results) -> Rows:
+    """Chawla's Tables 1 and 2, from a training that corrupts relations too."""
+    yield "table", "predicted", "published", "filtered", "raw"
+    for alignment in ("product0", "product1"):
+        run = Run("fb15k", "NLTransE", task="words", alignment=alignment, relations=True)
+        yield from _chawla_rows(results, run, WORD_ROWS[:3])
 
 
 def nltranse(results: Results) -> Rows:
@@ -109,36 +119,48 @@ def nltranse(results: Results) -> Rows:
 
 def corpus(results: Results) -> Rows:
     """What an outside corpus adds on FB15k-237."""
-    yield "model", "text", "MRR", "Hits@10", "MRR where covered", "Hits@10 where covered", "mentioned"
-    for has_corpus in (False, True):
-        run = Run("fb15k237", "AATE", "ComplEx", corpus=has_corpus, short=True)
-        metrics = (results.show(run, key, x) for key in ("test", "test_in_corpus") for x in ("mrr", "hits@10"))
-        text = "with the corpus" if has_corpus else "descriptions"
-        yield run.model, text, *metrics, results.show(run, "mentioned", form=".1%")
+    run = Run("fb15k237", "AATE", "ComplEx", corpus=True, short=True)
+    yield "model", "MRR", "Hits@1", "Hits@10", "α", "read"
+    yield "ComplEx", *results.ranks(Run("fb15k237", "FastComplEx")), "", ""
+    yield "AATE, with the corpus", *results.ranks(run), *_use_of_text(results, run)
 
 
-def _paper_runs(dataset: str, bases: Sequence[str]) -> Iterator[tuple[str, Run]]:
-    epochs = FREEBASE_EPOCHS if dataset.startswith("fb") else None
+def paper(results: Results) -> Rows:
+    """The paper's full settings, on a graph small enough for them."""
+    run = Run("WordNetSample", "AATE", "TransE", paper=True)
+    yield "model", "MRR", "Hits@1", "Hits@10", "α", "read", "cost"
+    yield "TransE, as pretrained and fine-tuned", *results.ranks(run, "without_text"), "", "", ""
+    yield "AATE", *results.ranks(run), *_use_of_text(results, run), results.cost(run)
+
+
+def attention(results: Results) -> Rows:
+    """ATE against AATE on long sentences, with no filter to do the encoders' work."""
+    yield "model", "entities: MRR", "Hits@1", "Hits@10", "relations: MRR", "α", "read"
+    texts = (Run("redocred", model, "TransE", relation_filter="none", short=True) for model in ("ATE", "AATE"))
+    for run in (Run("redocred", "FastTransE"), *texts):
+        yield run.model, *results.ranks(run), results.show(run, "relations", "mrr"), *_use_of_text(results, run)
+
+
+def _paper_runs(dataset: str, bases: Sequence[str] = BASES) -> Iterator[tuple[str, Run]]:
     for base in bases:
+        epochs = EPOCHS.get((dataset, base))
         yield base, Run(dataset, f"Fast{base}", epochs=epochs)
-        for model in ("ATE", "AATE"):
-            yield f"{model}, {base}", Run(dataset, model, base, epochs=epochs, short=True)
-        if (dataset, base) in FULL_TEXT_STAGE:
-            yield f"AATE, {base}, whole preset", Run(dataset, "AATE", base)
+        if (dataset, base) not in WITHOUT_AATE:
+            yield f"AATE, {base}", Run(dataset, "AATE", base, epochs=epochs, short=True)
 
 
 def _use_of_text(results: Results, run: Run) -> tuple[str, str]:
-    """Format α and the mention coverage, where the model has them."""
+    """Format the best single α and the share of true test triples that read text, where the model has them."""
     if run.base is not None:
-        return results.show(run, "alpha", form=".2f"), results.show(run, "mentioned_after_filter", form=".1%")
+        return results.show(run, "alpha", form=".2f"), results.show(run, "read", form=".1%")
     return "", ""
 
 
 def an_table2(results: Results) -> Rows:
     """An et al.'s Table 2."""
-    yield "dataset", "model", "published mean rank / Hits@10", "mean rank", "Hits@10", "MRR", "α", "mentioned"
-    for dataset, bases in (("wn18", BASES), ("fb15k", BASES[::3])):
-        for title, run in _paper_runs(dataset, bases):
+    yield "dataset", "model", "published mean rank / Hits@10", "mean rank", "Hits@10", "MRR", "α", "read"
+    for dataset in ("wn18", "fb15k"):
+        for title, run in _paper_runs(dataset):
             ours = (
                 results.show(run, "test", "mean_rank", form=".0f"),
                 results.show(run, "test", "hits@10", form=".1f", times=100),
@@ -151,7 +173,7 @@ def an_table3(results: Results) -> Rows:
     """An et al.'s Table 3."""
     columns = [(side, category) for side in ("head", "tail") for category in ("1-to-N", "N-to-1", "N-to-N")]
     runs, published = dict(_paper_runs("fb15k", BASES[::3])), PUBLISHED["fb15k categories"]
-    yield "Hits@10", *(f"{side}, {category}" for side, category in columns), "mentioned"
+    yield "Hits@10", *(f"{side}, {category}" for side, category in columns), "read"
     yield "count (published)", *published["count"].split(), ""
     counts = (results.show(runs["TransE"], "categories", category, "triples", form=",") for _, category in columns)
     yield "test triples", *counts, ""
@@ -164,30 +186,31 @@ def an_table3(results: Results) -> Rows:
 
 def an_table5(results: Results) -> Rows:
     """An et al.'s Table 5."""
-    yield "dataset", "model", "published accuracy", "accuracy", "α", "mentioned"
-    for dataset, bases in (("wn11", BASES), ("fb13", BASES[::3])):
+    yield "dataset", "model", "published accuracy", "accuracy", "α", "read"
+    for dataset in ("wn11", "fb13"):
+        control = "the tail's frequency", Run(dataset, "RelationFrequency", task="popularity")
         ours = [("TextFusion", Run(dataset, "TextFusion"))] if dataset == "wn11" else []
-        for title, run in (*_paper_runs(dataset, bases), *ours):
+        for title, run in (control, *_paper_runs(dataset), *ours):
             accuracy = results.show(run, "classification", "accuracy", form=".1f", times=100)
             yield dataset, title, PUBLISHED[dataset].get(title, ""), accuracy, *_use_of_text(results, run)
 
 
 def an_claims(results: Results) -> Rows:
-    """The paper's claims on WN11 with TransE, over three seeds."""
+    """The filter on WN11 with TransE, and the spread between seeds."""
     yield "model", "relation filter", "accuracy"
-    variants = [("FastTransE", None), ("ATE", None), ("AATE", None), ("AATE", "none"), ("AATE", "paper")]
-    for model, name in variants:
-        base = None if model == "FastTransE" else "TransE"
-        runs = [Run("wn11", model, base, relation_filter=name, short=bool(base), seed=seed) for seed in SEEDS]
-        accuracy = results.spread(runs, "classification", "accuracy", form=".1f", times=100)
-        yield model, name or ("learned" if base else ""), accuracy
+    for name, runs in (
+        ("", [Run("wn11", "FastTransE", seed=seed) for seed in SEEDS]),
+        ("auto", [Run("wn11", "AATE", "TransE", short=True)]),
+        ("none", [Run("wn11", "AATE", "TransE", relation_filter="none", short=True)]),
+    ):
+        yield runs[0].model, name, results.spread(runs, "classification", "accuracy", form=".1f", times=100)
 
 
 Table = Callable[[Results], Rows]
 TABLES: dict[str, Table] = {
     table.__name__: table
     for table in (
-        *(presets, aate, chawla, nltranse, corpus),
+        *(presets, aate, chawla, chawla_relations, nltranse, corpus, paper, attention),
         *(an_table2, an_table3, an_table5, an_claims),
     )
 }

@@ -139,7 +139,7 @@ class ATEInteraction(Interaction):
     def offers(self, triples: Tensor, table: Tensor) -> Offers:
         """Find the sentences that ``(batch, 3)`` triples read: those whose α in a table is below 1."""
         ids, is_read = triples.cpu().numpy(), (table < 1).cpu().numpy()
-        wanted = np.flatnonzero(is_read.any(axis=1)[ids[:, 1]])
+        wanted = np.flatnonzero((table < 1).any(dim=1).cpu().numpy()[ids[:, 1]])
         offers = self.mentions.offers(ids[wanted], self.max_mentions)
         offers = offers._replace(positions=wanted[offers.positions])
         return offers.subset(is_read[ids[offers.positions, 1], offers.groups])
