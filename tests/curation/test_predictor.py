@@ -31,12 +31,12 @@ class Page(html.parser.HTMLParser):
 
 @pytest.mark.parametrize("name", ["FastComplEx", "TextFusion"])
 @pytest.mark.parametrize(("side", "column"), [("head", 0), ("tail", 2)])
-@torch.no_grad()  # as the predictor scores, or the last digit may differ
 def test_predictions_are_the_models_best_unknown_answers(name, side, column, dataset, loaded):
     predictor, (triple, *_) = loaded(name), dataset.testing.triples
     query = {side: triple[column], "relation": triple[1]}
     ids = dataset.testing.mapped_triples[:1]
-    scores = predictor.model.predict(ids, "tail" if side == "head" else "head")[0]
+    with torch.no_grad():  # as the predictor scores, or the last digit may differ
+        scores = predictor.model.predict(ids, "tail" if side == "head" else "head")[0]
     as_evaluated = copy.copy(predictor)
     as_evaluated.remove_triples([*dataset.validation.triples, *dataset.testing.triples])
     listed = as_evaluated.predict(**query, k=1000, include_known=True).set_index("id")
