@@ -234,7 +234,9 @@ class Fusion(nn.Module):
         is_asked = is_hidden[validation[:, ::2]].any(axis=1) | (torch.rand(len(validation)).numpy() < _OLD_AMONG_HIDDEN)
         names = tuple(dict.fromkeys((*self.layouts.gates.ranking_columns, "prior", *self.prior.layout.pair_columns)))
         rows = torch.arange(0 if labelled is None else len(labelled))
-        repeated, described, kept = rows[torch.rand(len(rows)) < _CLASSIFIED_AMONG_HIDDEN], [], []
+        repeated = rows[torch.rand(len(rows)) < _CLASSIFIED_AMONG_HIDDEN]
+        described: list[Tensor] = []
+        kept: list[Evidence] = []
 
         def describe(evidence: Evidence, triples: np.ndarray, classified: Tensor) -> Iterator[RankingExamples]:
             if labelled is not None:

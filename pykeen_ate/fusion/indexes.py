@@ -22,7 +22,7 @@ _SPARSE_PARTS = ("data", "indices", "indptr")
 
 def save_indexes(groups: Mapping[str, Sequence[np.ndarray | sparse.csr_array]], folder: Path) -> None:
     """Write named groups of dense and sparse tables into an existing folder."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, tables in groups.items():
         for n, table in enumerate(tables):
             parts = {"dense": table} if isinstance(table, np.ndarray) else {x: getattr(table, x) for x in _SPARSE_PARTS}

@@ -133,7 +133,7 @@ def retrieve(
     :returns: each one's row, sorted; its entity; and its score
     """
     scores[tuple(torch.as_tensor(ids, device=scores.device) for ids in excluded)] = -torch.inf
-    num_new = np.count_nonzero(is_new)
+    num_new = int(np.count_nonzero(is_new))
     wanted = k + min(num_new, round(2 * k * num_new / len(is_new)) + _SPARE)
     while True:
         columns = largest(scores, min(wanted, len(is_new)))

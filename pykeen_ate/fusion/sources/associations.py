@@ -63,8 +63,8 @@ class _Associations(View):
 
     def _from_anchors(self, queries: Queries) -> _Rules:
         """Ask the others that share each of the anchor's links for their answers. A rule names a candidate."""
-        graph, (owners, *link) = self.graph, self._links(queries.anchors)
-        links, peers = graph.answers(*link, _MAX_PEERS)
+        graph, (owners, ends, relations) = self.graph, self._links(queries.anchors)
+        links, peers = graph.answers(ends, relations, _MAX_PEERS)
         counts = graph.count(peers, queries.relations[owners[links]]) * (peers != queries.anchors[owners[links]])
         links, peers, counts = links[counts > 0], peers[counts > 0], counts[counts > 0]
         rows, answers = graph.answers(peers, queries.relations[owners[links]], _MAX_ANSWERS)
