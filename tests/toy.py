@@ -76,7 +76,7 @@ def assert_scoring_methods_agree(model, *, heads=True, ranks_relations=True):
         (model.score_t(hr, tails=own), expected[h, r].gather(1, own)),
         (model.score_r(ht, relations=torch.tensor([1])), model.score_r(ht)[:, 1:2]),
     ]
-    if ranks_relations:  # TextFusion classifies them
+    if ranks_relations:  # TextFusion classifies them, and ATE may leave them to its base
         checks.append((model.score_r(ht), expected[h, :, t]))
     if heads:
         checks.append((model.score_h(rt, slice_size=7), expected[:, r, t].T))

@@ -93,9 +93,8 @@ def select(
     :param limit: The most rows for one triple.
     :return: Positions in ``heads``, rows and ``swapped``, sorted by position, then best first, then by row.
     """
-    positions, rows, swapped = mentions.find(heads, tails)
-    best = _best(positions, relation_filter.margin(mentions, rows, swapped, np.asarray(relations)[positions]), limit)
-    return positions[best], rows[best], swapped[best]
+    positions, rows, swapped, failed = select_or_best(mentions, relation_filter, heads, tails, relations, limit)
+    return positions[~failed], rows[~failed], swapped[~failed]
 
 
 def select_or_best(

@@ -34,8 +34,9 @@ def test_the_search_sees_the_ranks_that_are_reported(base, inverse):
         assert ranks == sorted(rank_triples(model, splits.validation, [splits.training])["pessimistic"])
         seen.add(tuple(ranks))
     assert len(seen) > 1
-    assert_scoring_methods_agree(model)
+    assert_scoring_methods_agree(model, ranks_relations=False)
     triples = all_triples(model)
+    assert model.score_r(triples[:, ::2]).equal(model.base.score_r(triples[:, ::2]))
     torch.testing.assert_close(model.score_hrt(triples), ERModel.score_hrt(model, triples), rtol=1e-4, atol=1e-5)
 
 

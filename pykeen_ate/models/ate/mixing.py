@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 import torch
 from pykeen.models import ERModel
-from pykeen.typing import LABEL_TAIL, Target
+from pykeen.typing import LABEL_TAIL, InductiveMode, Target
 from torch import Tensor
 
 from pykeen_ate.mentions.triple_mentions import TripleMentions
@@ -14,6 +14,7 @@ from pykeen_ate.models.scoring import make_triples
 from pykeen_ate.models.staged import StagedModel
 from pykeen_ate.nn import ATEInteraction
 from pykeen_ate.nn.attention import TextVectors, mix
+from pykeen_ate.nn.interactions import AS_ALPHA
 
 __all__ = ["TextMixing"]
 
@@ -107,3 +108,17 @@ class TextMixing(StagedModel, ERModel):
         for rows, values in self._text_scores(triples):
             scores[owners[rows], triples[rows, 2 if target == LABEL_TAIL else 0]] = values
         return scores if candidates is None else scores[:, candidates]
+
+    def score_r(
+        self,
+        ht_batch: Tensor,
+        *,
+        slice_size: int | None = None,
+        mode: InductiveMode | None = None,
+        relations: Tensor | None = None,
+    ) -> Tensor:
+        """Score relations. If each has its own α, the base does it, since scores under different α do not compare."""
+        self._before_scoring(mode)
+        if self.training or (self.interaction.alphas == AS_ALPHA).all():
+            return super().score_r(ht_batch, relations=relations)
+        return self.base.score_r(ht_batch, relations=relations)
