@@ -135,7 +135,7 @@ class Advisor:
         :returns: the likeliest first. An entailed triple has the probability that the gate gives it as an answer.
         """
         if max_queries not in self._open:
-            self._open = {max_queries: self._survey.ask(self._evidence, self._survey.open_queries(max_queries))}
+            self._open = {max_queries: self._survey.look(self._evidence, max_queries)}
         parents, others = self._placed_again, self._open[max_queries]
         is_orphan = np.isin(others.edges[:, 1], self.logic.upward)
         logits = np.where(

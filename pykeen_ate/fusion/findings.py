@@ -15,10 +15,10 @@ from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.logic import Logic
 from pykeen_ate.graph.missing_links import MissingLinks
 
-__all__ = ["Findings", "describe_findings"]
+__all__ = ["JUDGED", "Findings", "describe_findings"]
 
 #: So many of a query's best open candidates get a verdict. They are compared with so many of its best candidates.
-_JUDGED, _LIKELY = 5, 10
+JUDGED, _LIKELY = 5, 10
 #: How many parents of a candidate are looked at to tell whether it is another's sibling.
 _MAX_PARENTS = 5
 #: The lowest logit and the lowest log share that are told apart, and the smallest mass.
@@ -49,6 +49,10 @@ class Findings:
     def num_queries(self) -> int:
         """How many queries these edges answer."""
         return len(np.unique(pack(self.edges[:, 0], self.edges[:, 1])))
+
+    def select(self, rows: np.ndarray) -> "Findings":
+        """Keep some edges."""
+        return Findings(*(column[rows] for column in vars(self).values()))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Findings"], num_details: int = 0) -> Self:
@@ -97,7 +101,7 @@ def describe_findings(
     }
 
     open_ranks = ranks_among_old(pairs.owners, logits, is_stated | is_implied)
-    is_judged = is_stated | (np.where(is_implied, ranks, open_ranks) < _JUDGED)
+    is_judged = is_stated | (np.where(is_implied, ranks, open_ranks) < JUDGED)
     is_likely = is_stated | (ranks < _LIKELY)
     judged = pairs.select(is_judged)
     columns = {name: values[is_judged] for name, values in own.items()}

@@ -22,7 +22,7 @@ _FURTHER_RELATIONS, _PERCENTILE = 4, 90
 
 
 def open_queries(missing: MissingLinks, upward: np.ndarray, text: Text, limit: int) -> np.ndarray:
-    """Choose up to ``limit`` packed queries that should lack answers, sorted.
+    """Choose up to ``limit`` packed queries that should lack answers, the most promising first.
 
     :param upward: the directed relations that lead to a parent. Of the hierarchy, only orphans are asked here.
     """
@@ -44,7 +44,7 @@ def open_queries(missing: MissingLinks, upward: np.ndarray, text: Text, limit: i
     # A term that has a parent is placed again instead, and a missing child is found when that child is placed.
     keys = keys[~(np.isin(relations, upward) & has_parent) & ~np.isin(Directed.opposite(relations), upward)]
     first = np.sort(np.unique(keys, return_index=True)[1])
-    return np.sort(keys[first[:limit]])
+    return keys[first[:limit]]
 
 
 def _expected(missing: MissingLinks, left: sparse.sparray, right: sparse.sparray) -> tuple[np.ndarray, np.ndarray]:

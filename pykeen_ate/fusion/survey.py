@@ -8,14 +8,16 @@ anything below it is likely. The other relations' gaps are found by asking with 
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
-from pykeen_ate.arrays import join, pack, pair_keys, spread
+from pykeen_ate.arrays import join, pack, pair_keys, spread, unpack
 from pykeen_ate.fusion.evidence import Evidence
 from pykeen_ate.fusion.examples import QUERIES_PER_BATCH
-from pykeen_ate.fusion.findings import Findings, describe_findings
+from pykeen_ate.fusion.findings import JUDGED, Findings, describe_findings
 from pykeen_ate.fusion.fusion import Fusion
 from pykeen_ate.fusion.open_queries import open_queries
 from pykeen_ate.fusion.pairs import Pairs, Queries
+from pykeen_ate.fusion.prior import VERDICT_COLUMNS
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.logic import Logic
@@ -26,6 +28,8 @@ __all__ = ["Survey"]
 
 #: One in so many terms' parents, and of the other edges, is hidden at a time.
 FOLDS = 8
+#: A query with so many stated answers is a hub.
+_HUB = 16
 
 
 class Survey:
@@ -72,10 +76,31 @@ class Survey:
     def ask(self, evidence: Evidence, keys: np.ndarray) -> Findings:
         """Ask packed queries with the whole graph in view."""
         details, parts = self.fusion.detail_columns, []
-        for queries in progress(list(_batches(keys)), "Looking for missing links"):
+        for queries in progress(list(_batches(np.sort(keys))), "Looking for missing links"):
             ranking = self.fusion.rank(evidence, queries)
             parts.append(describe_findings(ranking, self.logic, self.missing, were_hidden=False, details=details))
         return Findings.concatenate(parts, len(details))
+
+    def look(self, evidence: Evidence, limit: int) -> Findings:
+        """Ask up to ``limit`` queries that should lack answers. Each lead is judged from its other end."""
+        keys = self.open_queries(limit)
+        room = min(limit // 2, JUDGED * int((self.graph.count(*unpack(keys)) >= _HUB).sum()))
+        found = self.ask(evidence, keys := keys[: limit - room])
+        is_lead = self.is_lead(found.edges)
+        leads = found.select(is_lead & found.is_open)
+        turned = Directed.reverse(leads.edges[np.argsort(-leads.features[:, VERDICT_COLUMNS.index("logit")])])
+        further = pd.unique(pack(turned[:, 0], turned[:, 1]))
+        followed = self.ask(evidence, further[~np.isin(further, keys)][: limit - len(keys)])
+        parts = found.select(~is_lead), followed.select(~self.is_lead(followed.edges))
+        return Findings.concatenate(parts, found.details.shape[1])
+
+    def is_lead(self, edges: np.ndarray) -> np.ndarray:
+        """Mark those of ``(n, 3)`` edges that start at a hub and end at less of one.
+
+        A hub lacks answers in every split. So a verdict learns to trust its best candidates, also where none is left.
+        """
+        own, other = self.graph.count(*edges[:, :2].T), self.graph.count(edges[:, 2], Directed.opposite(edges[:, 1]))
+        return (own >= _HUB) & (own > other)
 
     def open_queries(self, limit: int) -> np.ndarray:
         """Choose up to ``limit`` packed queries that should lack answers, but none that :meth:`revisit` covers."""

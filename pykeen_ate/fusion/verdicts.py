@@ -65,7 +65,7 @@ def judge_stated(fusion: Fusion, found: Findings, logic: Logic) -> tuple[np.ndar
 def _inputs(fusion: Fusion, found: Findings) -> tuple[torch.Tensor, ...]:
     """Give the open verdict's features, the directed relations, and the prior's logits, to which it adds."""
     arrays = np.hstack([found.features, found.details]), found.edges[:, 1], fusion.prior.verdict_logits(found.features)
-    return tuple(torch.as_tensor(array, device=fusion.prior_weight.device) for array in arrays)
+    return tuple(torch.as_tensor(array, device=fusion.open_unrest.device) for array in arrays)
 
 
 def _own_logits(fusion: Fusion, found: Findings) -> np.ndarray:
@@ -94,7 +94,8 @@ def fit_open_verdict(fusion: Fusion, evidence: Evidence, logic: Logic, text: Tex
     keys = survey.open_queries(MAX_QUERIES)
     # A split leaves orphans, which a real hierarchy seldom has. Its parents are judged by the prior.
     keys = keys[~np.isin(unpack(keys)[1], logic.upward)]
-    found = survey.ask(evidence, np.sort(keys[torch.randperm(len(keys))[:_FITTED_QUERIES].numpy()]))
+    found = survey.ask(evidence, keys[torch.randperm(len(keys))[:_FITTED_QUERIES].numpy()])
+    found = found.select(~survey.is_lead(found.edges))
     labels = Graph(validation, graph.num_entities, graph.num_relations).has_triples(Directed.triples(found.edges))
     fusion.open_unrest.zero_()
     if facts := int(labels[found.is_open].sum()):
