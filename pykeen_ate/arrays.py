@@ -7,6 +7,7 @@ __all__ = [
     "distinct",
     "expand_ranges",
     "first_of_groups",
+    "has_keys",
     "join",
     "lies_inside",
     "look_up",
@@ -87,6 +88,11 @@ def look_up(queries: np.ndarray, sorted_keys: np.ndarray, values: np.ndarray, *,
         return np.full(np.shape(queries), default, dtype=values.dtype)
     found = np.minimum(sorted_keys.searchsorted(queries), len(sorted_keys) - 1)
     return np.where(sorted_keys[found] == queries, values[found], default)
+
+
+def has_keys(sorted_keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Mark the queries that are among the keys."""
+    return look_up(queries, sorted_keys, np.broadcast_to(True, sorted_keys.shape), default=False)
 
 
 class PairFilter:

@@ -6,9 +6,6 @@ from torch.nn import functional as F
 
 __all__ = ["has_fast_bfloat16", "has_fast_int8", "linear"]
 
-#: oneDNN compiles a routine for each shape, so batches are filled up to a multiple of this. Smaller ones gain nothing.
-_ROW_STEP = 32
-
 
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Say whether a device gains from bfloat16. Elsewhere it is emulated, and slower than float32."""
@@ -23,13 +20,10 @@ def has_fast_int8(device: torch.device) -> bool:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Do as :func:`torch.nn.functional.linear`, through oneDNN where it can, which is twice as fast on AMD."""
-    is_plain = x.device.type == "cpu" and x.dtype == torch.float and x.ndim == 2 and not torch.is_grad_enabled()
-    if not is_plain or len(x) < _ROW_STEP or not weight.numel() or not _has_wide_vectors():
+    """Do as :func:`torch.nn.functional.linear`, through NumPy where it can, which is twice as fast on AMD."""
+    is_plain = x.device.type == "cpu" and x.dtype == weight.dtype == torch.float
+    if not is_plain or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
         return F.linear(x, weight, bias)
-    filled = F.pad(x, (0, 0, 0, -len(x) % _ROW_STEP)).to_mkldnn()
-    return F.linear(filled, weight.contiguous(), bias).to_dense()[: len(x)]
-
-
-def _has_wide_vectors() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    product = torch.from_numpy(x.detach().flatten(end_dim=-2).numpy() @ weight.detach().numpy().T)
+    product = product.view(*x.shape[:-1], len(weight))
+    return product if bias is None else product.add_(bias)

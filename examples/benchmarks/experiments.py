@@ -31,7 +31,7 @@ from pykeen_ate.text.word_vectors import train_word_vectors
 CORPUS = "wikipedia_schools/articles.jsonl.gz"
 FLAG_FACTORS = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 FLAG_BONUSES = (0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0)
-LONG_MENTION_TOKENS, RELATION_WEIGHT = 48, 0.25
+LONG_MENTION_TOKENS = 48
 #: Three epochs of this read a fifth as many triples as the preset's.
 SHORT_TEXT_STAGE = {"training_loop_kwargs": {"epoch_size": 4096}, "training_kwargs": {"batch_size": 128}}
 
@@ -51,8 +51,6 @@ class Run:
     task: str | None = None
     #: For "words": the paper's form and λ, such as "product5".
     alignment: str | None = None
-    #: For "words": corrupt relations too.
-    relations: bool = False
     epochs: int | None = None
     #: For ATE and AATE: :data:`SHORT_TEXT_STAGE` in place of the preset's.
     short: bool = False
@@ -72,7 +70,7 @@ class Run:
             self.relation_filter,
         ]
         labels += [self.task, self.alignment, self.epochs and f"epochs{self.epochs}", self.short and "short"]
-        labels += [self.relations and "relations", self.paper and "paper_preset", f"seed{self.seed}"]
+        labels += [self.paper and "paper_preset", f"seed{self.seed}"]
         return "-".join(str(label) for label in labels if label)
 
 
@@ -206,15 +204,13 @@ def words(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
             texts = [paragraph for line in file for paragraph in json.loads(line)["paragraphs"]]
         vectors = train_word_vectors([*texts, *(record.passage for record in dataset.entities)], dim=100, epochs=2)
         options |= {"word_vectors": vectors, "use_descriptions": False, "learn_map": False}
-    loop = {"relation_weight": RELATION_WEIGHT} if run.relations else {}
-    result = train(run, dataset, stages, model_kwargs=options, training_loop_kwargs=loop)
+    result = train(run, dataset, stages, model_kwargs=options)
     model, ranks = result.model, result.metric_results.ranks
     groups = {
         "": ranks,
         "relation": rank_test_set(model, dataset, targets=["relation"]),
+        " from words": rank_test_set(model.with_word_anchors(), dataset),
     }
-    if not run.relations:
-        groups[" from words"] = rank_test_set(model.with_word_anchors(), dataset)
     if run.alignment is None:
         groups[" by frequency"] = rank_test_set(RelationFrequency(dataset.training), dataset)
     return {

@@ -14,6 +14,8 @@ def fusion(results: Results) -> Rows:
     for title, dataset, text in SETTINGS:
         run = Run(dataset, "TextFusion", text=text)
         yield title, results.show(Run(dataset, "FastComplEx"), "test", "mrr"), *results.ranks(run), results.cost(run)
+        run = Run(dataset, "TextFusion", text=text, task="unvalidated")
+        yield "the same, with no validation triple", "", *results.ranks(run), results.cost(run)
 
 
 def ablation(results: Results) -> Rows:
@@ -37,12 +39,11 @@ def small(results: Results) -> Rows:
 def unseen(results: Results) -> Rows:
     """Entities added after training."""
     yield "test", "model", "MRR", "Hits@1", "Hits@10"
-    for (title, dataset, text), models in zip(SETTINGS, (["NLTransE", "TextFusion"], ["NLTransE"]), strict=True):
-        runs = [Run(dataset, model, text=text, task="unseen") for model in models]
+    for title, dataset, text in SETTINGS:
+        runs = [Run(dataset, model, text=text, task="unseen") for model in ("NLTransE", "TextFusion")]
         yield title, "relation frequency", *results.ranks(runs[0], "frequency")
         yield from (("", run.model, *results.ranks(run)) for run in runs)
-        if "TextFusion" in models:
-            yield "", "TextFusion, with the entities' other edges", *results.ranks(runs[-1], "with edges")
+        yield "", "TextFusion, with the entities' other edges", *results.ranks(runs[-1], "with edges")
 
 
 TABLES: dict[str, Table] = {table.__name__: table for table in (fusion, ablation, small, unseen)}

@@ -13,9 +13,7 @@ MISSING = "not run"
 BASES = ("TransE", "TransH", "TransR", "ComplEx")
 SEEDS = (0, 1, 2)
 #: Bounds on the epochs of the two slowest bases on the largest graph.
-EPOCHS = {("fb15k", "TransH"): 5, ("fb15k", "TransR"): 2}
-#: The bases on which AATE has not been measured.
-WITHOUT_AATE = {("wn18", "TransR"), ("fb15k", "TransR")}
+EPOCHS = {("fb15k", "TransH"): 5, ("fb15k", "TransR"): 5}
 PUBLISHED = json.loads(Path(__file__).with_name("published.json").read_text(encoding="utf-8"))
 
 
@@ -75,37 +73,29 @@ def presets(results: Results) -> Rows:
 
 
 def aate(results: Results) -> Rows:
-    """AATE on WN18RR beside its base and a control."""
-    run = Run("wn18rr", "AATE", "ComplEx", short=True)
+    """AATE on WN18RR beside its base and two controls."""
     yield "model", "MRR", "Hits@1", "Hits@10", "α", "read"
-    yield "ComplEx", *results.ranks(Run("wn18rr", "FastComplEx")), "", ""
-    yield "flag control", *results.ranks(Run("wn18rr", "FastComplEx", task="flag")), "", ""
-    yield "AATE on ComplEx", *results.ranks(run), *_use_of_text(results, run)
+    for title, run in (
+        ("ComplEx", Run("wn18rr", "FastComplEx")),
+        ("flag control", Run("wn18rr", "FastComplEx", task="flag")),
+        ("AATE on ComplEx, with shuffled text", Run("wn18rr", "AATE", "ComplEx", text="shuffled", short=True)),
+        ("AATE on ComplEx", Run("wn18rr", "AATE", "ComplEx", short=True)),
+        ("AATE on ComplEx, the whole preset", Run("wn18rr", "AATE", "ComplEx")),
+    ):
+        yield title, *results.ranks(run), *_use_of_text(results, run)
 
 
 WORD_ROWS = ("relation", "head", "tail", "head from words", "tail from words")
 
 
-def _chawla_rows(results: Results, run: Run, rows: Sequence[str]) -> Rows:
-    title, published = PUBLISHED["chawla"][run.alignment]
-    for row in rows:
-        ours = ([results.show(run, row, kind, f"hits@{k}") for k in (1, 5, 10)] for kind in ("filtered", "raw"))
-        yield title if row == rows[0] else "", row, published.get(row, ""), *map(" / ".join, ours)
-
-
 def chawla(results: Results) -> Rows:
     """Chawla's Tables 1 to 5."""
     yield "table", "predicted", "published", "filtered", "raw"
-    for alignment in PUBLISHED["chawla"]:
-        yield from _chawla_rows(results, Run("fb15k", "NLTransE", task="words", alignment=alignment), WORD_ROWS)
-
-
-def chawla_relations(results: Results) -> Rows:
-    """Chawla's Tables 1 and 2, from a training that corrupts relations too."""
-    yield "table", "predicted", "published", "filtered", "raw"
-    for alignment in ("product0", "product1"):
-        run = Run("fb15k", "NLTransE", task="words", alignment=alignment, relations=True)
-        yield from _chawla_rows(results, run, WORD_ROWS[:3])
+    for alignment, (title, published) in PUBLISHED["chawla"].items():
+        run = Run("fb15k", "NLTransE", task="words", alignment=alignment)
+        for row in WORD_ROWS:
+            ours = ([results.show(run, row, kind, f"hits@{k}") for k in (1, 5, 10)] for kind in ("filtered", "raw"))
+            yield title if row == WORD_ROWS[0] else "", row, published.get(row, ""), *map(" / ".join, ours)
 
 
 def nltranse(results: Results) -> Rows:
@@ -145,8 +135,8 @@ def _paper_runs(dataset: str, bases: Sequence[str] = BASES) -> Iterator[tuple[st
     for base in bases:
         epochs = EPOCHS.get((dataset, base))
         yield base, Run(dataset, f"Fast{base}", epochs=epochs)
-        if (dataset, base) not in WITHOUT_AATE:
-            yield f"AATE, {base}", Run(dataset, "AATE", base, epochs=epochs, short=True)
+        for model in ("ATE", "AATE"):
+            yield f"{model}, {base}", Run(dataset, model, base, epochs=epochs, short=True)
 
 
 def _use_of_text(results: Results, run: Run) -> tuple[str, str]:
@@ -196,22 +186,32 @@ def an_table5(results: Results) -> Rows:
 
 
 def an_claims(results: Results) -> Rows:
-    """The filter on WN11 with TransE, and the spread between seeds."""
-    yield "model", "relation filter", "accuracy"
-    for name, runs in (
-        ("", [Run("wn11", "FastTransE", seed=seed) for seed in SEEDS]),
-        ("auto", [Run("wn11", "AATE", "TransE", short=True)]),
-        ("none", [Run("wn11", "AATE", "TransE", relation_filter="none", short=True)]),
-    ):
-        yield runs[0].model, name, results.spread(runs, "classification", "accuracy", form=".1f", times=100)
+    """The relation filters on WN11, for AATE on TransE."""
+    yield "relation filter", "accuracy", "α", "read"
+    for name in (None, "none", "paper"):
+        run = Run("wn11", "AATE", "TransE", relation_filter=name, short=True)
+        accuracy = results.show(run, "classification", "accuracy", form=".1f", times=100)
+        yield name or "auto", accuracy, *_use_of_text(results, run)
+
+
+def seeds(results: Results) -> Rows:
+    """The spread between seeds, for the bases that fall short or that AATE falls below."""
+    yield "dataset", "model", "accuracy", "Hits@10", "MRR"
+    percent: dict[str, Any] = {"form": ".1f", "times": 100}
+    for dataset, base in (("wn11", "TransE"), ("wn11", "ComplEx"), ("fb13", "ComplEx")):
+        runs = [Run(dataset, f"Fast{base}", seed=seed) for seed in SEEDS]
+        yield dataset, base, results.spread(runs, "classification", "accuracy", **percent), "", ""
+    for dataset, base in (("wn18", "ComplEx"), ("fb15k", "TransH")):
+        runs = [Run(dataset, f"Fast{base}", epochs=EPOCHS.get((dataset, base)), seed=seed) for seed in SEEDS]
+        yield dataset, base, "", results.spread(runs, "test", "hits@10", **percent), results.spread(runs, "test", "mrr")
 
 
 Table = Callable[[Results], Rows]
 TABLES: dict[str, Table] = {
     table.__name__: table
     for table in (
-        *(presets, aate, chawla, chawla_relations, nltranse, corpus, paper, attention),
-        *(an_table2, an_table3, an_table5, an_claims),
+        *(presets, aate, chawla, nltranse, corpus, paper, attention),
+        *(an_table2, an_table3, an_table5, an_claims, seeds),
     )
 }
 

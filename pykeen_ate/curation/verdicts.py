@@ -55,6 +55,8 @@ def _answers(
     knowledge: Knowledge, anchor: int, relation: int, scores: np.ndarray, k: int, *, include_known: bool
 ) -> pd.DataFrame:
     listed = np.flatnonzero(~knowledge.is_merged if include_known else _is_new(knowledge, anchor, relation))
+    if k < len(listed):  # sorting all would take longer than scoring them
+        listed = listed[scores[listed] >= np.partition(scores[listed], -k)[-k]]
     best = listed[np.argsort(-scores[listed], kind="stable")[:k]]
     records, triples = [knowledge.entities[position] for position in best], _triples(anchor, relation, best)
     table = pd.DataFrame([(x.id, x.label, x.description) for x in records], columns=["id", "name", "description"])

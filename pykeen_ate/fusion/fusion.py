@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -18,12 +19,13 @@ from pykeen_ate.fusion.examples import RankingExamples, query_folds
 from pykeen_ate.fusion.fitting import Schedule, fit_ranking, fit_truth, sample_of, score_examples
 from pykeen_ate.fusion.layout import Layout, to_matrix
 from pykeen_ate.fusion.pairs import Pairs, Queries
-from pykeen_ate.fusion.prior import VERDICT_COLUMNS, Prior, run_gate
+from pykeen_ate.fusion.prior import HIDDEN_DIM, VERDICT_COLUMNS, Prior, run_gate
 from pykeen_ate.fusion.sources import Columns, Source
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
-from pykeen_ate.graph.episodes import Episode
+from pykeen_ate.graph.episodes import Episode, hide_like
 from pykeen_ate.graph.graph import Graph
+from pykeen_ate.graph.splits import sample_rows
 from pykeen_ate.memory import release_memory
 from pykeen_ate.nn.gate import CrossFittedGate, Gate
 from pykeen_ate.progress import progress
@@ -36,11 +38,17 @@ HIDDEN_SHARE = 0.25
 _OLD_AMONG_HIDDEN = 0.1
 #: The classifier sees this share of its examples once more, with the hidden entities.
 _CLASSIFIED_AMONG_HIDDEN = 0.3
+#: The most validation triples that are asked with the hidden entities.
+_MAX_AMONG_HIDDEN = 4000
 _EXAMPLES_PER_FIT, _MOST_EPOCHS = 30_000, 8
-_FEWEST_RANKING_EPOCHS, _FEWEST_CLASSIFYING_EPOCHS = 4, 2
-#: A few examples can only spoil the prior. So the ranker's rate grows with them, and the prior's weight falls.
-_RATE, _PRIOR_WEIGHT, _ENOUGH_EXAMPLES = 1e-2, 0.5, 8000
+_FEWEST_RANKING_EPOCHS, _FEWEST_CLASSIFYING_EPOCHS, _PRACTICE_EPOCHS = 3, 2, 2
+#: A few examples can only spoil the prior. So the rates grow with them, and the apprentice's weight falls.
+_RATE, _PRACTICE_RATE, _PRIOR_WEIGHT, _ENOUGH_EXAMPLES = 1e-2, 2.5e-3, 0.75, 8000
 _WEIGHT_DECAY = 1.0
+#: Practice hides a fifth of the triples. A query's cost grows with the entities, so their product is bounded too.
+_PRACTICE_SHARE, _MAX_PRACTICE_TRIPLES, _MAX_PRACTICE_COST = 0.2, 28_000, 800_000_000
+#: More than this share is hidden in two halves, so that the graph stays like itself.
+_AT_ONCE = 0.05
 _TRIPLES_PER_BATCH = 512
 
 
@@ -98,7 +106,7 @@ class Ranking(NamedTuple):
 
 
 class Fusion(nn.Module):
-    """The prior weighs the counted sources. A ranker adds to its logits what it learns from all sources.
+    """The prior weighs the counted sources. Its copy practises on the graph, and a ranker adds what all sources say.
 
     :param num_relations: without their directions
     :param layouts: the columns of stored gates; by default those of the prior and of the sources
@@ -121,16 +129,19 @@ class Fusion(nn.Module):
         self.modules_of_sources = nn.ModuleDict({x.name: x for x in sources if isinstance(x, nn.Module)})
         self.modules_of_sources.requires_grad_(False)
         self.layouts, self.prior = layouts or Layouts(prior.layout, Layout.of(sources)), prior
-        self.ranker = self.classifier = self.open_verdict = None
+        self.apprentice = self.ranker = self.classifier = self.open_verdict = None
         if has_ranker:
-            self.ranker = CrossFittedGate(1 + len(self.layouts.gates.ranking_columns), Directed.count(num_relations))
+            directed = Directed.count(num_relations)
+            #: The prior after practice, to whose logits the ranker's are added.
+            self.apprentice = Gate(len(self._practice_columns), directed, HIDDEN_DIM)
+            self.ranker = CrossFittedGate(1 + len(self.layouts.gates.ranking_columns), directed)
             self.classifier = CrossFittedGate(2 * (1 + len(self.layouts.gates.pair_columns)), num_relations)
             width = len(VERDICT_COLUMNS) + len(self.detail_columns)
-            self.open_verdict = Gate(width, Directed.count(num_relations))
+            self.open_verdict = Gate(width, directed)
         #: How many confident findings the open verdict had for each query of the training graph; 0 if it is not fitted.
         self.open_unrest: Tensor
         self.register_buffer("open_unrest", torch.tensor(0.0))
-        #: What the prior's logits count before the ranker's are added.
+        #: What the apprentice's logits count before the ranker's are added.
         self.prior_weight: Tensor
         self.register_buffer("prior_weight", torch.tensor(1.0))
         #: The packed queries that the ranker was fitted on.
@@ -140,6 +151,11 @@ class Fusion(nn.Module):
     def detail_columns(self) -> tuple[str, ...]:
         """What the open verdict reads besides the prior's verdict's columns."""
         return () if self.ranker is None else (*self.layouts.gates.ranking_columns, "logit", "log probability")
+
+    @property
+    def _practice_columns(self) -> tuple[str, ...]:
+        entries = self.layouts.gates.sources.items()
+        return Layout({name: entry for name, entry in entries if not self.sources[name].is_learned}).pair_columns
 
     def use(self, names: Iterable[str]) -> None:
         """Show the gates some of the sources only. They must then be fitted again."""
@@ -179,12 +195,13 @@ class Fusion(nn.Module):
     def logits(self, pairs: Pairs, columns: Columns, *, prior_only: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Give the prior's logits, and the final ones."""
         prior = self.prior.logits(pairs, columns, steady=prior_only)
-        if self.ranker is None or prior_only:
+        if self.apprentice is None or self.ranker is None or prior_only:
             return prior, prior
         queries = pairs.queries
         folds = np.where(np.isin(queries.keys, self.seen_queries), query_folds(queries.anchors, queries.relations), -1)
-        features = to_matrix({**columns, "prior": prior}, [*self.layouts.gates.ranking_columns, "prior"], len(pairs))
-        return prior, float(self.prior_weight) * prior + run_gate(self.ranker, pairs, features, folds)
+        start = run_gate(self.apprentice, pairs, to_matrix(columns, self._practice_columns, len(pairs)))
+        features = to_matrix({**columns, "prior": start}, [*self.layouts.gates.ranking_columns, "prior"], len(pairs))
+        return prior, float(self.prior_weight) * start + run_gate(self.ranker, pairs, features, folds)
 
     def _describe_triples(self, evidence: Evidence, triples: np.ndarray) -> Tensor:
         """Describe ``(n, 3)`` triples from both ends, to shape ``(n, 2, features)``. The prior's logit comes last."""
@@ -217,6 +234,28 @@ class Fusion(nn.Module):
         self.seen_queries = np.unique(pack(edges[:, 0], edges[:, 1]))
 
     @torch.no_grad()
+    def practise(self, graph: Graph, text: Text, validation: np.ndarray) -> None:
+        """Let a copy of the prior find hidden training triples that are like the ``(n, 3)`` validation triples.
+
+        Those are far more, but only the sources that remember no triple can be heard.
+        """
+        assert self.apprentice is not None
+        names, rng = self._practice_columns, np.random.default_rng(int(torch.randint(2**31, ())))
+        sources = [self.sources[name] for name in self.active if not self.sources[name].is_learned]
+        count = min(math.ceil(_PRACTICE_SHARE * len(graph)), _MAX_PRACTICE_TRIPLES, _MAX_PRACTICE_COST // text.num_old)
+
+        def batches() -> Iterator[RankingExamples]:
+            for size in [count] if count <= _AT_ONCE * len(graph) else [math.ceil(count / 2)] * 2:
+                episode = hide_like(graph, validation, size, rng)
+                yield from RankingExamples.batches(Evidence(sources, episode.graph, text), episode, names)
+                del episode
+                release_memory()
+
+        examples = RankingExamples.concatenate(batches())
+        self.apprentice.take_over(self.prior.gate, names, self.prior.layout.pair_columns, sample_of(examples.features))
+        fit_ranking(self.apprentice, examples, Schedule(_PRACTICE_EPOCHS, _plenty(examples) * _PRACTICE_RATE))
+
+    @torch.no_grad()
     def fit(
         self, graph: Graph, text: Text, validation: np.ndarray, truth: Graph, labelled: LabelledTriples | None
     ) -> Evidence:
@@ -232,7 +271,8 @@ class Fusion(nn.Module):
         is_hidden = torch.rand(text.num_old).numpy() < HIDDEN_SHARE
         is_hidden = np.pad(is_hidden, (0, truth.num_entities - text.num_old))
         is_asked = is_hidden[validation[:, ::2]].any(axis=1) | (torch.rand(len(validation)).numpy() < _OLD_AMONG_HIDDEN)
-        names = tuple(dict.fromkeys((*self.layouts.gates.ranking_columns, "prior", *self.prior.layout.pair_columns)))
+        asked = sample_rows(torch.from_numpy(validation[is_asked]), _MAX_AMONG_HIDDEN).numpy()
+        names = (*self.layouts.gates.ranking_columns, "prior")
         rows = torch.arange(0 if labelled is None else len(labelled))
         repeated = rows[torch.rand(len(rows)) < _CLASSIFIED_AMONG_HIDDEN]
         described: list[Tensor] = []
@@ -247,7 +287,7 @@ class Fusion(nn.Module):
 
         def examples() -> Iterator[RankingExamples]:
             # One graph after the other, so that their evidence never takes memory together.
-            yield from describe(self.evidence(graph.hiding(is_hidden), text), validation[is_asked], repeated)
+            yield from describe(self.evidence(graph.hiding(is_hidden), text), asked, repeated)
             release_memory()
             kept.append(self.evidence(graph, text))
             yield from describe(kept[0], validation, rows)
@@ -260,18 +300,15 @@ class Fusion(nn.Module):
 
     def _fit_ranker(self, examples: RankingExamples, names: Sequence[str]) -> None:
         assert self.ranker is not None
+        assert self.apprentice is not None
         if not len(examples.features):
             for gate in self.ranker.gates:
                 gate.restart(examples.features)  # type: ignore[operator]
             return
-        start = score_examples(
-            self.prior.gate, examples, torch.tensor([*map(names.index, self.prior.layout.pair_columns)])
-        )
-        examples = dataclasses.replace(examples, features=examples.features[:, : names.index("prior") + 1].contiguous())
+        start = score_examples(self.apprentice, examples, torch.tensor([*map(names.index, self._practice_columns)]))
         examples.features[:, -1] = start
-        plenty = min(1.0, len(examples) / _ENOUGH_EXAMPLES) ** 0.5
-        self.prior_weight.fill_(1 - plenty * (1 - _PRIOR_WEIGHT))
-        schedule = Schedule(_epochs(len(examples), _FEWEST_RANKING_EPOCHS), plenty * _RATE, _WEIGHT_DECAY)
+        self.prior_weight.fill_(1 - _plenty(examples) * (1 - _PRIOR_WEIGHT))
+        schedule = Schedule(_epochs(len(examples), _FEWEST_RANKING_EPOCHS), _plenty(examples) * _RATE, _WEIGHT_DECAY)
         for fold, gate in enumerate(progress(self.ranker.gates, "Fitting the ranker")):
             gate.restart(sample_of(examples.features))
             fit_ranking(gate, examples, schedule, start=float(self.prior_weight) * start, without_fold=fold)
@@ -283,6 +320,10 @@ class Fusion(nn.Module):
         for fold, gate in enumerate(progress(self.classifier.gates, "Fitting the classifier")):
             rows, relations = (folds != fold).nonzero().squeeze(1), torch.from_numpy(triples[:, 1])
             fit_truth(gate, features, relations, labels, rows, schedule)
+
+
+def _plenty(examples: RankingExamples) -> float:
+    return min(1.0, len(examples) / _ENOUGH_EXAMPLES) ** 0.5
 
 
 def _epochs(examples: int, fewest: int) -> int:

@@ -11,6 +11,7 @@ from pykeen_ate.arrays import join
 from pykeen_ate.fusion.spaces import row_products
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.graph import Graph
+from pykeen_ate.hardware import linear
 from pykeen_ate.mentions import Kind, Mentions
 from pykeen_ate.mentions.stems import translate_words
 from pykeen_ate.progress import progress
@@ -88,7 +89,10 @@ class MentionReader(nn.Module):
         return describe
 
     def _hidden(self, words: Tensor, numbers: Tensor) -> Tensor:
-        return self.layers(torch.cat([F.embedding(words, self.words).flatten(1), numbers], dim=1))
+        hidden = torch.cat([F.embedding(words, self.words).flatten(1), numbers], dim=1)
+        for layer in self.layers:
+            hidden = linear(hidden, layer.weight, layer.bias) if isinstance(layer, nn.Linear) else layer(hidden)
+        return hidden
 
     def reading(self, text: Text) -> Callable[[np.ndarray], Tensor]:
         """Give what turns rows of the text's mentions into their states, shape ``(rows, dim)``."""

@@ -22,7 +22,7 @@ from pykeen_ate.graph.episodes import make_episode
 from pykeen_ate.graph.logic import Logic
 from pykeen_ate.nn.gate import Gate
 
-__all__ = ["SHIPPED", "VERDICT_COLUMNS", "Prior", "gather_episodes", "run_gate"]
+__all__ = ["HIDDEN_DIM", "SHIPPED", "VERDICT_COLUMNS", "Prior", "gather_episodes", "run_gate"]
 
 SHIPPED = Path(__file__).with_name("prior.safetensors")
 
@@ -40,7 +40,7 @@ VERDICT_COLUMNS = (
     ),
     *("answers of an anchor", "mass of parents and siblings"),
 )
-_HIDDEN_DIM, _VERDICT_DIM = 96, 32
+HIDDEN_DIM, _VERDICT_DIM = 96, 32
 _ADAPTATION = Schedule(epochs=2, rate=1.5e-3)
 _ADAPTATION_EDGES, _MAX_EPISODES = 5000, 4
 
@@ -80,9 +80,9 @@ class Prior(nn.Module):
     def __init__(self, layout: Layout, num_relations: int = 0) -> None:
         super().__init__()
         self.layout = layout
-        self.gate = Gate(len(layout.pair_columns), num_relations, _HIDDEN_DIM)
+        self.gate = Gate(len(layout.pair_columns), num_relations, HIDDEN_DIM)
         #: The gate as it was before it adapted.
-        self.pretrained = Gate(len(layout.pair_columns), hidden_dim=_HIDDEN_DIM)
+        self.pretrained = Gate(len(layout.pair_columns), hidden_dim=HIDDEN_DIM)
         self.verdict = Gate(len(VERDICT_COLUMNS), hidden_dim=_VERDICT_DIM)
 
     def logits(self, pairs: Pairs, columns: Columns, *, steady: bool = False) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pykeen_ate.arrays import look_up
+from pykeen_ate.arrays import look_up, stable_order
 from pykeen_ate.fusion.pairs import ranks_among_old
 from pykeen_ate.hardware import has_fast_bfloat16, linear
 
@@ -16,6 +16,8 @@ __all__ = ["Table", "largest", "retrieve"]
 
 #: So many rows stay in the processor's cache between being converted and being multiplied.
 _ROWS_PER_CHUNK = 4096
+#: The most rough scores at a time. A larger block would be mapped afresh for each batch.
+_SCORES_PER_BLOCK = 15_000_000
 #: With fewer queries or entities than this, bfloat16 saves less than scoring its best again costs.
 _ROUGH_QUERIES, _ROUGH_ENTITIES = 16, 4096
 #: Rough scores may swap neighbours, so this many times the wanted candidates, and a few more, are scored exactly.
@@ -85,14 +87,31 @@ class Table:
             scores[:, self._ids(self.others[0])] = (queries @ self.others[1].T).to(dtype)
         return scores
 
+    def _block(self, start: int, end: int) -> "Table":
+        """Give the table of a range of the entities."""
+        others = None
+        if self.others is not None:
+            rows = slice(*self.others[0].searchsorted([start, end]))
+            others = self.others[0][rows] - start, self.others[1][rows]
+        return Table(self.shared[start:end], end - start, None if self.scale is None else self.scale[start:end], others)
+
     def best(
         self, queries: Tensor, k: int, is_new: np.ndarray, excluded: tuple[np.ndarray, np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Do as :func:`retrieve` for ``(batch, dim)`` vectors, with a first pass in bfloat16 where that is faster."""
         if len(queries) < _ROUGH_QUERIES or self.size < _ROUGH_ENTITIES or not has_fast_bfloat16(queries.device):
             return retrieve(self.products(queries), k, is_new, excluded)
-        rough = self.products(queries, torch.bfloat16)
-        owners, entities, _ = retrieve(rough, round(_MARGIN * k) + _SPARE, is_new, excluded)
+        wanted, parts, width = round(_MARGIN * k) + _SPARE, [], max(1, _SCORES_PER_BLOCK // len(queries))
+        for start in range(0, self.size, width):
+            rough = self._block(start, min(start + width, self.size)).products(queries, torch.bfloat16)
+            is_inside = (start <= excluded[1]) & (excluded[1] < start + width)
+            inside = excluded[0][is_inside], excluded[1][is_inside] - start
+            owners, entities, scores = retrieve(rough, wanted, is_new[start : start + width], inside)
+            parts.append((owners, start + entities, scores))
+        owners, entities, scores = map(np.concatenate, zip(*parts, strict=True))
+        if len(parts) > 1:
+            rows = np.flatnonzero(ranks_among_old(owners, scores, is_new[entities]) < wanted)
+            owners, entities = (x[rows[stable_order(owners[rows])]] for x in (owners, entities))
         scores = self.pair_products(queries.unsqueeze(1), owners, entities)[0]
         kept = ranks_among_old(owners, scores, is_new[entities]) < k
         return owners[kept], entities[kept], scores[kept]

@@ -4,12 +4,12 @@ import dataclasses
 
 import numpy as np
 
-from pykeen_ate.arrays import pack, pair_keys, rank_in_groups, unpack
+from pykeen_ate.arrays import has_keys, pack, pair_keys, rank_in_groups, unpack
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.logic import Logic
 
-__all__ = ["Episode", "damage", "make_episode"]
+__all__ = ["Episode", "damage", "hide_like", "make_episode"]
 
 #: The shares of the entities that an episode treats as new, of those that lose all their parents, and of lost edges.
 NEW_SHARE, ORPHAN_SHARE, LOST_SHARE = 0.08, 0.1, 0.06
@@ -73,6 +73,32 @@ def _idle_queries(graph: Graph, truth: Graph, edges: np.ndarray, rng: np.random.
     anchors, relations = unpack(keys)
     owners, answers = truth.answers(anchors, relations)
     return np.delete(keys, owners[~graph.contains(anchors[owners], relations[owners], answers)])
+
+
+#: No relation loses more than this many times the share that the whole graph loses.
+_MOST_UNEVEN = 2
+
+
+def hide_like(graph: Graph, missing: np.ndarray, count: int, rng: np.random.Generator) -> Episode:
+    """Hide so many triples, and ask for them from both ends. They are like some that the graph really lacks.
+
+    They have those triples' relations about as often, and as often leave another edge between their two entities.
+
+    :param missing: shape ``(n, 3)``
+    """
+    heads, relations, tails = graph.triples.T
+    keys, pairs, sizes = np.unique(pair_keys(heads, tails), return_inverse=True, return_counts=True)
+    own, wanted = (np.bincount(x, minlength=graph.num_relations) for x in (relations, missing[:, 1]))
+    weights = ((wanted + 1) / (len(missing) + 1) * len(graph) / own.clip(min=1)).clip(max=_MOST_UNEVEN)[relations]
+    rows = rng.choice(len(graph), count, replace=False, p=weights / weights.sum())
+
+    is_restated = has_keys(keys, pair_keys(missing[:, 0], missing[:, 2]))
+    usual = np.bincount(relations, sizes[pairs] > 1, len(own)) / own.clip(min=1)
+    restated = np.bincount(missing[:, 1], is_restated, len(own)) / wanted.clip(min=1)
+    takes_pair = rng.random(count) * usual[relations[rows]] >= restated[relations[rows]]
+    is_hidden = np.isin(pairs, pairs[rows[takes_pair]])
+    is_hidden[rows] = True
+    return Episode(graph.select(~is_hidden), Directed.both_ways(graph.triples[rows]), graph)
 
 
 #: The shares of a hierarchy's edges that :func:`damage` leads to each kind of wrong parent.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from pykeen_ate.arrays import (
     expand_ranges,
     first_of_groups,
-    look_up,
+    has_keys,
     pack,
     sample_ranges,
     stable_order,
@@ -19,6 +19,10 @@ from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.splits import unique_rows
 
 __all__ = ["Graph"]
+
+#: A table with a cell for each possible query is five times as fast as a search. It may have so many cells, and is
+#: made once so many queries are looked up at a time.
+_MAX_CELLS, _MANY_QUERIES = 2**24, 2048
 
 
 class Graph:
@@ -87,8 +91,20 @@ class Graph:
         """Mark the added entities that have no edge yet. Unlike other such entities, they probably lack some."""
         return self.is_added & (self.degrees == 0)
 
+    @cached_property
+    def _query_table(self) -> np.ndarray | None:
+        """Each query's position, by anchor and directed relation. A last row stands for all further entities."""
+        shape = self.num_entities + 1, Directed.count(self.num_relations)
+        if not 0 < shape[0] * shape[1] <= _MAX_CELLS:
+            return None
+        table = np.full(shape, len(self.queries), dtype=np.int32)
+        table[unpack(self.queries)] = np.arange(len(self.queries))
+        return table
+
     def find_queries(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
         """Give each query's position in ``queries``, or ``len(queries)`` if it has no answer."""
+        if np.size(anchors) >= _MANY_QUERIES and (table := self._query_table) is not None:
+            return table.take(np.asarray(anchors, np.int64) * table.shape[1] + relations, mode="clip").astype(np.int64)
         keys = pack(anchors, relations)
         if not len(self.queries):
             return np.zeros_like(keys)
@@ -126,8 +142,7 @@ class Graph:
 
     def contains(self, anchors: np.ndarray, relations: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Say which of some edges with directed relations are in the graph."""
-        keys = pack(self.find_queries(anchors, relations), targets)
-        return look_up(keys, self._edge_keys, np.broadcast_to(True, self._edge_keys.shape), default=False)
+        return has_keys(self._edge_keys, pack(self.find_queries(anchors, relations), targets))
 
     def has_triples(self, triples: ArrayLike) -> np.ndarray:
         """Say which of ``(n, 3)`` triples are in the graph."""

@@ -265,7 +265,8 @@ class RelationLogic:
         if self.is_transitive:
             found = self.paths.leads(heads, tails)
         elif self._inverses:
-            found = np.isin(pack(heads, tails), pack(*self._pairs.T))
+            for inverse in self._inverses:
+                found |= self._facts.graph.contains(tails, np.full_like(tails, Directed.forward(inverse)), heads)
         return found | self._inheritance.leads(heads, _second(tails)) if self.is_inherited else found
 
     def joined_types(self, types: np.ndarray) -> np.ndarray | None:

@@ -70,6 +70,7 @@ def _fit_fusion(model: Model, factory: CoreTriplesFactory, text: Text, logic: Lo
             fusion.use(COUNTED)
         else:
             triples = sample_rows(validation[~graph.has_triples(validation.numpy())], _MAX_RANKED).numpy()
+            fusion.practise(graph, text, triples)
             evidence = fusion.fit(graph, text, triples, graph.with_triples(validation.numpy()), None)
             fit_open_verdict(fusion, evidence, logic.over(graph), text, validation.numpy())
     return fusion

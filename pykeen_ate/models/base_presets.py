@@ -7,13 +7,23 @@ from pykeen.models import model_resolver
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
-from pykeen_ate.arrays import pair_keys
+from pykeen_ate.arrays import has_keys, pair_keys
 from pykeen_ate.datasets import LabelledTriples
 from pykeen_ate.errors import InputError
 from pykeen_ate.models.schedules import Config, annealing, batch_size_for, clip, training
 from pykeen_ate.models.trial import TRIAL_EPOCHS, most_accurate
 
-__all__ = ["BASES", "DENSE", "MODELS", "USUAL_RATE", "base_preset", "choose", "choose_base", "paper_base_preset"]
+__all__ = [
+    "BASES",
+    "DENSE",
+    "MODELS",
+    "RELATION_WEIGHT",
+    "USUAL_RATE",
+    "base_preset",
+    "choose",
+    "choose_base",
+    "paper_base_preset",
+]
 
 #: The structural models that have a Fast version and a tuned preset.
 BASES = ("TransE", "TransH", "TransR", "ComplEx")
@@ -22,7 +32,7 @@ MODELS = (*_TEXT_MODELS, *(f"Fast{base}" for base in BASES))
 
 #: From this many triples an entity on, a graph fills wider vectors, and has hubs and pairs with several relations.
 DENSE = 5
-USUAL_RATE = 0.3
+USUAL_RATE, RELATION_WEIGHT = 0.3, 0.25
 #: Above this many entities, a wider table and Adagrad's sums for it would take gigabytes.
 _MANY_ENTITIES = 200_000
 
@@ -65,7 +75,7 @@ def _restated_share(factory: CoreTriplesFactory, validation: Tensor | None) -> f
     if validation is None or not len(validation):
         return 0.0
     held_out, known = (pair_keys(*triples[:, ::2].T.cpu().numpy()) for triples in (validation, factory.mapped_triples))
-    return float(np.isin(held_out, known).mean())
+    return float(has_keys(np.sort(known), held_out).mean())
 
 
 def _without_soft_constraints() -> Config:
@@ -119,7 +129,9 @@ def _ranking_preset(base: str, factory: CoreTriplesFactory, epochs: int | None, 
             "regularizer_kwargs": {"weight": round(penalty, 3)},
         }
         rate = 0.15 if is_dense else USUAL_RATE
-        loop |= {"self_negative": True, **({"num_negatives": 1024, "relation_weight": 0.25} if is_dense else {})}
+        loop["self_negative"] = True
+        if is_dense:
+            loop |= {"num_negatives": 1024, "relation_weight": RELATION_WEIGHT}
     elif base == "TransE":
         # Off the unit sphere, general entities settle nearer the centre, which fits hierarchies.
         model = {"embedding_dim": 200, "scoring_fct_norm": 2, "entity_initializer": "small_normal"}

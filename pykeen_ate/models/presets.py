@@ -4,7 +4,16 @@ from pykeen.triples import CoreTriplesFactory
 
 from pykeen_ate.datasets.context import make_context
 from pykeen_ate.errors import InputError
-from pykeen_ate.models.base_presets import BASES, DENSE, MODELS, base_preset, choose, choose_base, paper_base_preset
+from pykeen_ate.models.base_presets import (
+    BASES,
+    DENSE,
+    MODELS,
+    RELATION_WEIGHT,
+    base_preset,
+    choose,
+    choose_base,
+    paper_base_preset,
+)
 from pykeen_ate.models.schedules import Config, annealing, batch_size_for, clip, training
 from pykeen_ate.text.resolve import default_encoder
 from pykeen_ate.text.table import TextTable
@@ -16,7 +25,7 @@ def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> 
     """Give the training settings of TextFusion's description model."""
     batch_size = batch_size_for(factory.num_triples, steps=50, largest=512)
     # The fewer triples an entity has, the more its text has to say, and the more epochs it takes to be read as often.
-    for_text = 24 * factory.num_entities / factory.num_triples
+    for_text = min(24 * factory.num_entities, 1e6) / factory.num_triples
     limit = clip(max(min(8, 1200 * batch_size / factory.num_triples), for_text), 2, 12)
     epochs = limit if epochs is None else min(epochs, limit)
     return {
@@ -62,6 +71,8 @@ def nltranse_preset(factory: CoreTriplesFactory, entities: TextTable, epochs: in
     limit = clip(1.75e6 / factory.num_triples, 3, 20)
     structure = base_preset("TransE", factory, epochs=min(epochs or limit, limit))
     structure["training_loop_kwargs"].pop("popularity", None)  # tuned on uniform negatives, at a constant rate
+    if density >= DENSE:  # several relations then suit a pair, and only corrupting them tells them apart
+        structure["training_loop_kwargs"]["relation_weight"] = RELATION_WEIGHT
     return {
         **{key: value for key, value in structure.items() if not key.startswith("lr_scheduler")},
         "model": "NLTransE",

@@ -1,10 +1,13 @@
 """The small networks that weigh the evidence for a triple."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from pykeen_ate.hardware import linear
 
 __all__ = ["CrossFittedGate", "Gate"]
 
@@ -47,18 +50,39 @@ class Gate(nn.Module):
             self.mean.copy_(sample.mean(dim=0))
             self.spread.copy_(sample.std(dim=0).clamp_min(_MIN_SPREAD))
 
+    @torch.no_grad()
+    def take_over(self, other: "Gate", names: Sequence[str], others: Sequence[str], sample: Tensor) -> None:
+        """Score as a gate with the same layers and relations does. Features that only this one has get no weight.
+
+        :param names: this gate's features; ``others`` are the other's
+        :param sample: as for :meth:`restart`
+        """
+        self.restart(sample)
+        common = [(column, others.index(name)) for column, name in enumerate(names) if name in others]
+        own, theirs = torch.tensor(common, dtype=torch.long).view(-1, 2).T
+        self.first.zero_()
+        for name in ("mean", "spread", "first"):
+            getattr(self, name)[own] = getattr(other, name)[theirs]
+        self.second.copy_(other.second)
+        self.second_bias.copy_(other.second_bias)
+        hidden_dim = self._widths[0]
+        for target, source in ((self.shared, other.shared), (self.relations, other.relations)):
+            target[..., :hidden_dim] = source[..., :hidden_dim]
+            target[..., hidden_dim + own] = source[..., hidden_dim + theirs]
+            target[..., hidden_dim + len(names) :] = source[..., hidden_dim + len(others) :]
+
     def forward(self, features: Tensor, relations: Tensor) -> Tensor:
         """Score features of shape ``(batch, candidates, features)`` under ``(batch,)`` relations."""
         own = self.shared.expand(len(features), -1)
         if len(self.relations):
             own = own + _RELATION_SCALE * F.embedding(relations, self.relations)
         shift, weights, bias = own.unsqueeze(1).split(self._widths, dim=2)
-        linear, deep = weights.split([len(self.mean), len(self.second_bias)], dim=2)
+        direct, deep = weights.split([len(self.mean), len(self.second_bias)], dim=2)
         # Standardising the weights is the same as standardising the features, which are far more.
-        first, linear = self.first / self.spread.unsqueeze(1), linear / self.spread
-        hidden = (features @ first).add_(shift - self.mean @ first).relu_()
-        hidden = F.linear(hidden, self.second.T, self.second_bias).relu_()
-        return (linear @ features.mT + deep @ hidden.mT + (bias - (linear @ self.mean).unsqueeze(2))).squeeze(1)
+        first, direct = self.first / self.spread.unsqueeze(1), direct / self.spread
+        hidden = linear(features, first.T).add_(shift - self.mean @ first).relu_()
+        hidden = linear(hidden, self.second.T, self.second_bias).relu_()
+        return (direct @ features.mT + deep @ hidden.mT + (bias - (direct @ self.mean).unsqueeze(2))).squeeze(1)
 
 
 class CrossFittedGate(nn.Module):
@@ -79,6 +103,9 @@ class CrossFittedGate(nn.Module):
 
         :param folds: shape ``(batch,)``; the fold of a row that was among the examples, or else -1
         """
-        scores = torch.stack([gate(features, relations) for gate in self.gates])
-        own = scores[folds, torch.arange(len(folds), device=folds.device)]
-        return torch.where(folds.unsqueeze(1) < 0, scores.mean(dim=0), own)
+        scores = features.new_zeros(features.shape[:2])
+        for fold, gate in enumerate(self.gates):
+            is_asked = (folds < 0) | (folds == fold)
+            rows = slice(None) if is_asked.all() else is_asked.nonzero().squeeze(1)
+            scores[rows] += gate(features[rows], relations[rows])
+        return scores / torch.where(folds < 0, self.FOLDS, 1).unsqueeze(1)

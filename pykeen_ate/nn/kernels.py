@@ -23,6 +23,8 @@ from pykeen.nn.modules import (
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL, Target
 from torch import Tensor
 
+from pykeen_ate.hardware import linear
+
 __all__ = [
     "BroadcastInteraction",
     "FastComplExInteraction",
@@ -32,7 +34,6 @@ __all__ = [
     "FastTransEInteraction",
     "FastTransHInteraction",
     "FastTransRInteraction",
-    "pairwise_product",
 ]
 
 # |q|² + |c|² - 2qc cancels for near vectors. Below this share of |q|² + |c|², we subtract the vectors instead.
@@ -44,15 +45,6 @@ _BROADCAST_PER_CHUNK = 2**22
 _MIN_SQUARED = 1e-30
 #: The same in bfloat16, whose rounding would otherwise be all of a near pair's gradient.
 _MIN_ROUGH_SQUARED = 1e-3
-
-
-def pairwise_product(queries: Tensor, candidates: Tensor) -> Tensor:
-    """Multiply ``(batch, dim)`` queries with ``(candidates, dim)`` candidates to ``(batch, candidates)``."""
-    is_plain = queries.device.type == "cpu" and queries.dtype == candidates.dtype == torch.float32
-    if is_plain and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu"):
-        # On AMD's processors NumPy's OpenBLAS is several times as fast as torch's MKL.
-        return torch.from_numpy(queries.detach().numpy() @ candidates.detach().numpy().T)
-    return queries @ candidates.T
 
 
 def _flatten(x: Tensor, normal: Tensor) -> Tensor:
@@ -86,13 +78,13 @@ def _rough_squared_distance(queries: Tensor, candidates: Tensor, normals: Tensor
     left = (-2 * (queries if normals is None else _flatten(queries, normals))).bfloat16()
     sizes = [_in_two_parts(x.square().sum(dim=1, keepdim=True)) for x in (queries, candidates)]
     candidates = candidates.bfloat16()
-    squared = pairwise_product(
+    squared = linear(
         torch.cat([left, sizes[0], torch.ones_like(sizes[0])], dim=1),
         torch.cat([candidates, torch.ones_like(sizes[1]), sizes[1]], dim=1),
     )
     if normals is None:
         return squared
-    heights = pairwise_product(normals, candidates)
+    heights = linear(normals, candidates)
     return squared + heights * heights * (normals.square().sum(dim=-1, keepdim=True) - 2).bfloat16()
 
 
@@ -103,10 +95,10 @@ def _squared_distance(queries: Tensor, candidates: Tensor, normals: Tensor | Non
     """
     size = queries.square().sum(dim=-1, keepdim=True) + torch.linalg.vector_norm(candidates, dim=-1).square()
     if normals is None:
-        squared = pairwise_product(-2 * queries, candidates).add_(size)
+        squared = linear(-2 * queries, candidates).add_(size)
     else:
-        heights = pairwise_product(normals, candidates)
-        squared = pairwise_product(-2 * _flatten(queries, normals), candidates).add_(size)
+        heights = linear(normals, candidates)
+        squared = linear(-2 * _flatten(queries, normals), candidates).add_(size)
         squared = squared.addcmul_(heights.square(), normals.square().sum(dim=-1, keepdim=True) - 2)
     with torch.no_grad():
         slack = squared.sub(size, alpha=_CANCELLATION)
@@ -226,7 +218,7 @@ class FastComplExInteraction(FastInteraction, ComplExInteraction):
         self, anchors: Tensor, relation: Sequence[Tensor], candidates: Tensor, target: Target
     ) -> Tensor:
         queries = anchors * (relation[0] if target == LABEL_TAIL else relation[0].conj())
-        return pairwise_product(torch.view_as_real(queries).flatten(1), torch.view_as_real(candidates).flatten(1))
+        return linear(torch.view_as_real(queries).flatten(1), torch.view_as_real(candidates).flatten(1))
 
     def score_relations(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
         """Score ``(batch, dim)`` pairs against ``(relations, dim)`` relations, to shape ``(batch, relations)``."""
@@ -239,7 +231,7 @@ class FastDistMultInteraction(FastInteraction, DistMultInteraction):
     def score_candidates(
         self, anchors: Tensor, relation: Sequence[Tensor], candidates: Tensor, target: Target
     ) -> Tensor:
-        return pairwise_product(anchors * relation[0], candidates)
+        return linear(anchors * relation[0], candidates)
 
 
 class FastRotatEInteraction(FastInteraction, RotatEInteraction):

@@ -27,6 +27,7 @@ _GATES = (
     "ranker.",
     "classifier.",
     "fusion.prior",
+    "fusion.apprentice.",
     "fusion.open_",
     "fusion.ranker.",
     "fusion.classifier.",

@@ -75,7 +75,9 @@ def test_triples_are_sorted_alike_whether_or_not_they_fit_into_one_integer(rows,
     np.testing.assert_array_equal(unique_rows(triples), np.unique(triples, axis=0))
 
 
-def test_a_table_and_its_pass_in_bfloat16_give_what_a_plain_matrix_does(monkeypatch):
+@pytest.mark.parametrize("block", [6000, 1500, 2501])
+def test_a_table_and_its_pass_in_bfloat16_give_what_a_plain_matrix_does(monkeypatch, block):
+    monkeypatch.setattr(retrieval, "_SCORES_PER_BLOCK", 20 * block)
     monkeypatch.setattr(retrieval, "has_fast_bfloat16", lambda device: True)
     torch.manual_seed(0)
     shared, scale, queries = torch.randn(5000, 16).half(), torch.rand(5000), torch.randn(20, 2, 16)
@@ -139,6 +141,10 @@ def test_a_gate_scores_standardised_features():
     hidden = ((standard @ gate.first + shift).relu() @ gate.second + gate.second_bias).relu()
     expected = (torch.cat([standard, hidden], dim=2) * weights).sum(dim=2) + bias[..., 0]
     torch.testing.assert_close(gate(features, relations), expected, atol=1e-4, rtol=1e-4)
+    wider, further = Gate(7, 3, hidden_dim=4), torch.cat([torch.randn(2, 7, 2), features.flip(2)], dim=2)
+    wider.take_over(gate, "xyedcba", "abcde", further[1])
+    with torch.no_grad():
+        torch.testing.assert_close(wider(further, relations), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_a_loaded_run_answers_from_its_stored_indexes(result, run, monkeypatch):

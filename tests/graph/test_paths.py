@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pykeen_ate.graph.directions import Directed
-from pykeen_ate.graph.episodes import damage, make_episode
+from pykeen_ate.graph.episodes import damage, hide_like, make_episode
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.logic import Logic
 from pykeen_ate.graph.missing_links import MissingLinks
@@ -36,6 +36,15 @@ def test_lookups(triples):
     assert sorted(map(tuple, np.column_stack([queries[owners], answers]))) == sorted(expected)
     assert set(map(tuple, Directed.triples(Directed.both_ways(graph.triples)))) == triples
     assert len(graph.without_triples(graph.triples[:1])) == max(0, len(triples) - 1)
+
+
+@quickly
+@given(graphs)
+def test_many_queries_are_found_as_few_are_also_those_of_further_entities(triples):
+    graph, (anchors, relations) = Graph(sorted(triples), SIZE, 2), np.divmod(np.arange(4 * (SIZE + 3)), 4)
+    many = graph.find_queries(np.tile(anchors, 100), np.tile(relations, 100))
+    assert "_query_table" in vars(graph)
+    np.testing.assert_array_equal(many, np.tile(graph.find_queries(anchors, relations), 100))
 
 
 @quickly
@@ -106,6 +115,23 @@ def test_an_episode_asks_for_what_it_hides_and_hangs_a_new_terms_children_higher
     owners, answers = tree.graph.answers(anchors, relations)
     assert len(owners) > 50
     assert graph.contains(anchors[owners], relations[owners], answers).all()
+
+
+@pytest.mark.parametrize("leaves_twin", [False, True])
+def test_practice_hides_what_is_like_the_missing_triples(leaves_twin):
+    one_way = [(n, 0, n + 1) for n in range(2000)]
+    symmetric = [triple for n in range(1000) for triple in ((n, 1, n + 7), (n + 7, 1, n))]
+    missing = np.array([(n, 1, n + 9) for n in range(100)])
+    graph = Graph([*one_way, *symmetric, *(missing[:, ::-1] if leaves_twin else [])], 2001, 2)
+    episode = hide_like(graph, missing, 200, np.random.default_rng(0))
+    asked = Directed.triples(episode.edges)
+    assert len(np.unique(asked, axis=0)) == 200
+    assert graph.has_triples(asked).all()
+    assert not episode.graph.has_triples(asked).any()
+    asked = asked[asked[:, 1] == 1]
+    assert len(asked) > 0.9 * len(episode.edges)
+    twins = episode.graph.has_triples(asked[:, ::-1]).mean()
+    assert twins > 0.8 if leaves_twin else twins == 0
 
 
 def test_damage_moves_and_drops_edges_and_makes_no_orphan(tree):

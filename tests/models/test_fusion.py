@@ -11,6 +11,7 @@ from pykeen_ate.errors import InputError
 from pykeen_ate.fusion import Pairs, Queries, evidence, fusion
 from pykeen_ate.fusion.examples import query_folds
 from pykeen_ate.fusion.scores import score_entities
+from pykeen_ate.fusion.sources import mentions
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.text.table import TextRecord, TextTable
 from tests.toy import NAMES, all_scores, assert_scoring_methods_agree, run, toy_dataset
@@ -62,6 +63,28 @@ def test_scores_fall_in_three_bands_and_stay_ordered_below_the_shortlist(result)
 def test_the_seed_decides_the_run_and_the_test_split_does_not():
     first, second = (train(toy_dataset(40, test_seed=seed), epochs=2).model for seed in (1, 2))
     assert all_scores(first).equal(all_scores(second))
+
+
+def test_a_mentions_rivals_add_up_alike_for_all_relations_at_once_and_for_one(result, monkeypatch):
+    model, edges = result.model, Directed.both_ways(result.dataset.testing.mapped_triples.numpy())
+    monkeypatch.setattr(mentions, "_MAX_RIVALS", 2)
+    columns = []
+    for limit in (0, 10**6):
+        monkeypatch.setattr(mentions, "_MAX_TOTALS", limit)
+        view = model.fusion.sources["mentions"].view(model.training_graph, model.text)
+        columns.append(view.describe(Pairs.of_edges(edges)))
+    assert np.ptp(columns[0]["candidate's total"]) > 1
+    for name, values in columns[0].items():
+        np.testing.assert_allclose(columns[1][name], values, atol=1e-4)
+
+
+def test_practice_trains_a_copy_and_leaves_the_prior(result):
+    model = copy.deepcopy(result.model)
+    prior = copy.deepcopy(model.fusion.prior.state_dict())
+    model.fusion.practise(model.training_graph, model.text, model.splits.validation.numpy())
+    torch.testing.assert_close(model.fusion.prior.state_dict(), prior, rtol=0, atol=0)
+    moved = (model.fusion.apprentice.second - prior["gate.second"]).abs().max()
+    assert 0 < moved < 0.1
 
 
 def test_no_validation_triple_is_scored_by_a_gate_that_saw_it(result):
@@ -169,7 +192,9 @@ def test_the_bare_call_with_an_encoder_and_early_stopping(inverse, tiny_transfor
     assert result.get_metric("hits@10") > 0.6
     assert_scoring_methods_agree(result.model, heads=False, ranks_relations=False)
     result.save_to_directory(tmp_path)
-    assert all_scores(torch.load(tmp_path / "trained_model.pkl", weights_only=False)).equal(all_scores(result.model))
+    # The copy reads its mentions again in other batches, and a matrix product's rounding depends on its shape.
+    copied = torch.load(tmp_path / "trained_model.pkl", weights_only=False)
+    torch.testing.assert_close(all_scores(copied), all_scores(result.model))
 
 
 def test_a_stock_dataset_without_text_or_validation_triples():

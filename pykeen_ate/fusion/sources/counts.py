@@ -11,6 +11,7 @@ from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.missing_links import MissingLinks
+from pykeen_ate.graph.splits import sorted_rows
 
 __all__ = ["GraphSource"]
 
@@ -41,7 +42,8 @@ class _Counts(View):
 
         # An even sample of a large relation's triples stands for all.
         chosen, heads, tails = graph.sample_by_relation(_SAMPLED_TRIPLES)
-        starts, directed, ends = Directed.both_ways(np.stack([heads, chosen, tails], axis=1)).T
+        # Sorted, since searching a large graph in order is many times faster.
+        ends, directed, starts = sorted_rows(Directed.both_ways(np.stack([heads, chosen, tails], axis=1))[:, ::-1]).T
 
         def share(is_counted: np.ndarray) -> np.ndarray:
             return np.bincount(directed, is_counted, len(sizes)) / (np.minimum(sizes, _SAMPLED_TRIPLES) + 1)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from scipy import special
+from scipy import sparse, special
 
-from pykeen_ate.arrays import pack, sample_ranges, to_starts, unpack
+from pykeen_ate.arrays import distinct, pack, sample_ranges, unpack
 from pykeen_ate.fusion.mention_reader import MentionReader
 from pykeen_ate.fusion.on_demand import LastValue, OnDemand
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
@@ -26,7 +26,9 @@ _MAX_RIVALS = 48
 _SMALLEST_TOTAL, _SMALLEST_LOG_SHARE = 1e-3, -10
 #: The reader's logits are far apart, so they count half in screening.
 _SCREENING_WEIGHT = 0.5
-_MAX_STATE_BYTES = 2**29
+_MAX_STATE_BYTES, _ROWS_PER_CHUNK, _ENTITIES_PER_CHUNK = 2**27, 2**15, 256
+#: Where a graph allows at most so many queries, an entity's rivals are read once, for all relations.
+_MAX_TOTALS = 2**24
 
 
 class MentionSource(Source):
@@ -63,12 +65,22 @@ class MentionView(View):
         is_open = self.is_read.copy()
         is_open[self.mentions.find(graph.triples[:, 0], graph.triples[:, 2])[1]] = False
         is_rival = np.concatenate([is_open & ~graph.is_new[x] for x in (self.mentions.second, self.mentions.first)])
-        is_rival = is_rival[self.places.by_entity]
-        self._rivals, self._starts = self.places.by_entity[is_rival], to_starts(is_rival)[self.places.starts]
+        kept = np.flatnonzero(is_rival[self.places.by_entity])
+        self._rivals, self._starts = self.places.by_entity[kept], kept.searchsorted(self.places.starts)
+        self._totals = None
+        if graph.num_entities * Directed.count(graph.num_relations) <= _MAX_TOTALS:
+            self._totals = np.full((graph.num_entities, Directed.count(graph.num_relations)), np.nan, np.float32)
+
+    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(array, device=self.reader.words.device)
 
     def _logits(self, rows: np.ndarray, relations: np.ndarray, swapped: np.ndarray) -> np.ndarray:
-        inputs = *self.states.take(rows), Directed.opposite(relations, swapped)
-        return self.reader.logits(*(torch.as_tensor(x, device=self.reader.words.device) for x in inputs)).cpu().numpy()
+        logits, relations = np.empty(len(rows), np.float32), Directed.opposite(relations, swapped)
+        for start in range(0, len(rows), _ROWS_PER_CHUNK):
+            chunk = slice(start, start + _ROWS_PER_CHUNK)
+            inputs = *self.states.take(rows[chunk]), relations[chunk]
+            logits[chunk] = self.reader.logits(*map(self._tensor, inputs)).cpu().numpy()
+        return logits
 
     def read(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Score each sentence of ``(n, 3)`` edges: the edge's position, the row, whether it is swapped, the logit."""
@@ -92,16 +104,33 @@ class MentionView(View):
         found, rows = pairs.find(best.owners, best.candidates)
         return _SCREENING_WEIGHT * pairs.largest(rows, best.weights[found], NO_MENTION)
 
-    def _log_totals(self, entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        """Give the log of the number of answers that each query's rivals are expected to hold."""
-        keys, positions = np.unique(pack(entities, relations), return_inverse=True)
-        entities, relations = unpack(keys)
+    def _sample_rivals(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """List rivals: each one's entity's position, its row, whether it is swapped, and how many it stands for."""
         starts, ends = self._starts[entities], self._starts[entities + 1]
         owners, found = sample_ranges(starts, ends, _MAX_RIVALS)
         swapped, rows = np.divmod(self._rivals[found], max(1, len(self.mentions)))
-        chances = special.expit(self._logits(rows, relations[owners], swapped))
-        totals = np.bincount(owners, chances, len(keys)) * np.maximum((ends - starts) / _MAX_RIVALS, 1)
-        return np.log(totals + _SMALLEST_TOTAL)[positions]
+        return owners, rows, swapped, np.maximum((ends - starts) / _MAX_RIVALS, 1)[owners]
+
+    def _totals_of_all_relations(self, entities: np.ndarray) -> np.ndarray:
+        owners, rows, swapped, weights = self._sample_rivals(entities)
+        chances = self.reader.output(self._tensor(*self.states.take(rows))).sigmoid_().cpu().numpy()
+        groups = weights.astype(np.float32), (2 * owners + swapped, np.arange(len(rows)))
+        totals = sparse.csr_array(groups, shape=(2 * len(entities), len(rows))) @ chances
+        return totals[::2] + totals[1::2, Directed.opposite(np.arange(totals.shape[1]))]
+
+    def _log_totals(self, entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        """Give the log of the number of answers that each query's rivals are expected to hold."""
+        if self._totals is None:
+            keys, positions = np.unique(pack(entities, relations), return_inverse=True)
+            entities, relations = unpack(keys)
+            owners, rows, swapped, weights = self._sample_rivals(entities)
+            chances = special.expit(self._logits(rows, relations[owners], swapped))
+            return np.log(np.bincount(owners, weights * chances, len(keys)) + _SMALLEST_TOTAL)[positions]
+        unread = distinct(entities[np.isnan(self._totals[entities, relations])])
+        for start in range(0, len(unread), _ENTITIES_PER_CHUNK):
+            chunk = unread[start : start + _ENTITIES_PER_CHUNK]
+            self._totals[chunk] = self._totals_of_all_relations(chunk)
+        return np.log(self._totals[entities, relations] + _SMALLEST_TOTAL)
 
     def describe(self, pairs: Pairs) -> Columns:
         positions, rows, swapped, logits = self.read(pairs.edges)

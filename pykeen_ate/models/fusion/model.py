@@ -287,6 +287,7 @@ class TextFusion(FusionModel):
                     adapt_gate(self.fusion, self._graphs())
                 else:
                     self.fusion.prior.adapt(self.fusion.counted_sources, logic_of(self.context, graph), self.text)
+                    self.fusion.practise(graph, self.text, self._gate_triples)
             self.is_adapted.fill_(True)
         if self.is_inductive:
             return

@@ -26,7 +26,7 @@ __all__ = ["transfer"]
 
 #: The weights that have a row for each entity, for each directed relation, and for each relation.
 _BY_ENTITY = re.compile(r"base\.entity_representations\.\d+\._embeddings\.weight|.*\.has_vector")
-_BY_DIRECTED = re.compile(r"reader\.output\..*|(descriptions|fusion\.(prior|ranker|open_verdict))\b.*\.relations")
+_BY_DIRECTED = re.compile(r"reader\.output\..*|(descriptions|fusion\.(?!classifier)).*\.relations")
 _BY_RELATION = re.compile(r"fusion\.classifier\..*\.relations")
 #: These have a row for each directed relation if the base has inverse triples.
 _BY_BASE_RELATION = re.compile(r"base\.relation_representations\.\d+\._embeddings\.weight")
