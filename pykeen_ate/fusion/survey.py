@@ -5,6 +5,7 @@ is placed anew: a likely parent that is not entailed is then a gap, and a stated
 anything below it is likely. The other relations' gaps are found by asking with the whole graph in view.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -76,7 +77,9 @@ class Survey:
     def ask(self, evidence: Evidence, keys: np.ndarray) -> Findings:
         """Ask packed queries with the whole graph in view."""
         details, parts = self.fusion.detail_columns, []
-        for queries in progress(list(_batches(np.sort(keys))), "Looking for missing links"):
+        # A batch keeps its evidence for as long as it lives, so they are made one at a time.
+        count = math.ceil(len(keys) / QUERIES_PER_BATCH)
+        for queries in progress(_batches(np.sort(keys)), "Looking for missing links", total=count):
             ranking = self.fusion.rank(evidence, queries)
             parts.append(describe_findings(ranking, self.logic, self.missing, were_hidden=False, details=details))
         return Findings.concatenate(parts, len(details))
