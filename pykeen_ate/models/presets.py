@@ -26,7 +26,8 @@ def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> 
     batch_size = batch_size_for(factory.num_triples, steps=50, largest=512)
     # The fewer triples an entity has, the more its text has to say, and the more epochs it takes to be read as often.
     for_text = min(24 * factory.num_entities, 1e6) / factory.num_triples
-    limit = clip(max(min(8, 1200 * batch_size / factory.num_triples), for_text), 2, 12)
+    # After more than four it remembers the old entities, and the ranker then trusts it too much with new ones.
+    limit = clip(max(1200 * batch_size / factory.num_triples, for_text), 2, 4)
     epochs = limit if epochs is None else min(epochs, limit)
     return {
         "loss": "SampledSoftmax",
