@@ -46,7 +46,7 @@ def main() -> None:
 @main.command()
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--graphs", default=2, show_default=True, help="Of each size, from each ontology.")
+@click.option("--graphs", default=1, show_default=True, help="Of each size, from each ontology.")
 def cut(data: Path, folder: Path, graphs: int) -> None:
     """Cut graphs from the older release of each ontology in DATA/releases."""
     oldest = {path.name.rpartition("_")[0]: path for path in sorted((data / "releases").glob("*.obo*"), reverse=True)}

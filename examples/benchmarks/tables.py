@@ -80,7 +80,6 @@ def aate(results: Results) -> Rows:
         ("flag control", Run("wn18rr", "FastComplEx", task="flag")),
         ("AATE on ComplEx, with shuffled text", Run("wn18rr", "AATE", "ComplEx", text="shuffled", short=True)),
         ("AATE on ComplEx", Run("wn18rr", "AATE", "ComplEx", short=True)),
-        ("AATE on ComplEx, the whole preset", Run("wn18rr", "AATE", "ComplEx")),
     ):
         yield title, *results.ranks(run), *_use_of_text(results, run)
 

@@ -7,16 +7,23 @@ from pykeen_ate.memory import MEMORY_VARIABLE, machine_memory
 __all__ = ["check_fits", "estimate_memory"]
 
 _LIBRARIES = 6 * 10**8
-#: Bytes for each entity, triple and character of text. TextFusion's fit its measured peak on a million entities, and
-#: the others leave out the tables that those models lack.
-_BYTES = {"textfusion": GraphSize(5800, 600, 25), "zeroshotfusion": GraphSize(4000, 500, 20)}
+#: Bytes for each entity, triple and character of text. TextFusion's fit its measured peaks, from 15,000 entities to a
+#: million, and the others leave out the tables that those models lack.
+_BYTES = {"textfusion": GraphSize(3600, 600, 25), "zeroshotfusion": GraphSize(4000, 500, 20)}
 _EMBEDDINGS = GraphSize(3000, 300, 2)
+#: TextFusion's examples and caches grow fast at first, and then reach their limits.
+_WORKING_BYTES, _MAX_WORKING = GraphSize(20_000, 5000, 0), 24 * 10**8
+
+
+def _total(rates: GraphSize, size: GraphSize) -> int:
+    return sum(rate * count for rate, count in zip(rates, size, strict=True))
 
 
 def estimate_memory(model: str, size: GraphSize) -> int:
     """Give about the peak bytes of training a model with its preset. Any but the fusion models takes at least that."""
-    rates = _BYTES.get(model.lower().replace("-", "").replace("_", ""), _EMBEDDINGS)
-    return _LIBRARIES + sum(rate * count for rate, count in zip(rates, size, strict=True))
+    name = model.lower().replace("-", "").replace("_", "")
+    working = min(_MAX_WORKING, _total(_WORKING_BYTES, size)) if name == "textfusion" else 0
+    return _LIBRARIES + working + _total(_BYTES.get(name, _EMBEDDINGS), size)
 
 
 def check_fits(model: str, size: GraphSize) -> None:
