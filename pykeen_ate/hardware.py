@@ -21,7 +21,7 @@ def has_fast_int8(device: torch.device) -> bool:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Do as :func:`torch.nn.functional.linear`, through NumPy where it can, which is twice as fast on AMD."""
-    is_plain = x.device.type == "cpu" and x.dtype == weight.dtype == torch.float
+    is_plain = x.device.type == "cpu" and x.dtype == weight.dtype and x.dtype in (torch.float, torch.double)
     if not is_plain or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
         return F.linear(x, weight, bias)
     product = torch.from_numpy(x.detach().flatten(end_dim=-2).numpy() @ weight.detach().numpy().T)

@@ -89,9 +89,10 @@ class MentionReader(nn.Module):
         return describe
 
     def _hidden(self, words: Tensor, numbers: Tensor) -> Tensor:
-        hidden = torch.cat([F.embedding(words, self.words).flatten(1), numbers], dim=1)
+        """Give the states, in the precision of ``numbers``."""
+        hidden = torch.cat([F.embedding(words, self.words).flatten(1).to(numbers), numbers], dim=1)
         for layer in self.layers:
-            hidden = linear(hidden, layer.weight, layer.bias) if isinstance(layer, nn.Linear) else layer(hidden)
+            hidden = _through(layer, hidden) if isinstance(layer, nn.Linear) else layer(hidden)
         return hidden
 
     def reading(self, text: Text) -> Callable[[np.ndarray], Tensor]:
@@ -103,7 +104,9 @@ class MentionReader(nn.Module):
             states = self.words.new_empty(len(rows), self.output.in_features)
             for start in range(0, len(rows), _ROWS_PER_CHUNK):
                 chunk = slice(start, start + _ROWS_PER_CHUNK)
-                states[chunk] = self._hidden(*describe(rows[chunk]))
+                words, numbers = describe(rows[chunk])
+                # States are cached, and in float32 a row's rounding would depend on the rows that came with it.
+                states[chunk] = self._hidden(words, numbers.double())
             return states
 
         return read
@@ -111,6 +114,10 @@ class MentionReader(nn.Module):
     def logits(self, states: Tensor, relations: Tensor) -> Tensor:
         """Score ``(n, dim)`` states, each for a relation directed from the row's first entity to its second."""
         return torch.linalg.vecdot(states, self.output.weight.index_select(0, relations)) + self.output.bias[relations]
+
+    def chances(self, states: Tensor) -> Tensor:
+        """Give the probabilities of all directed relations, shape ``(n, relations)``, in float64 as for the states."""
+        return _through(self.output, states.double()).sigmoid_()
 
     @torch.enable_grad()
     def fit(self, text: Text, edges: Graph, *, epochs: int = 3) -> None:
@@ -145,6 +152,10 @@ class MentionReader(nn.Module):
                 F.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum").div(len(rows)).backward()
                 optimizer.step()
         self.requires_grad_(False).zero_grad()
+
+
+def _through(layer: nn.Linear, x: Tensor) -> Tensor:
+    return linear(x, layer.weight.to(x), layer.bias.to(x))
 
 
 def _leading(text: Tensor) -> Tensor:

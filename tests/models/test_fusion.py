@@ -78,6 +78,11 @@ def test_a_mentions_rivals_add_up_alike_for_all_relations_at_once_and_for_one(re
         np.testing.assert_allclose(columns[1][name], values, atol=1e-4)
 
 
+def test_what_is_cached_about_a_mention_does_not_depend_on_its_batch(result):
+    read, rows = result.model.reader.reading(result.model.text), np.arange(100)
+    assert read(rows).equal(torch.cat([read(part) for part in np.split(rows, [1, 3, 10])]))
+
+
 def test_practice_trains_a_copy_and_leaves_the_prior(result):
     model = copy.deepcopy(result.model)
     prior = copy.deepcopy(model.fusion.prior.state_dict())
@@ -192,9 +197,7 @@ def test_the_bare_call_with_an_encoder_and_early_stopping(inverse, tiny_transfor
     assert result.get_metric("hits@10") > 0.6
     assert_scoring_methods_agree(result.model, heads=False, ranks_relations=False)
     result.save_to_directory(tmp_path)
-    # The copy reads its mentions again in other batches, and a matrix product's rounding depends on its shape.
-    copied = torch.load(tmp_path / "trained_model.pkl", weights_only=False)
-    torch.testing.assert_close(all_scores(copied), all_scores(result.model))
+    assert all_scores(torch.load(tmp_path / "trained_model.pkl", weights_only=False)).equal(all_scores(result.model))
 
 
 def test_a_stock_dataset_without_text_or_validation_triples():

@@ -34,7 +34,7 @@ def test_any_base_is_saved_takes_new_entities_and_follows_a_renumbering(name, is
         assert all(weight.requires_grad for weight in given.parameters())
     predictor = pykeen_ate.load(pykeen_ate.save(result, tmp_path / "run"))
     model = predictor.model
-    torch.testing.assert_close(all_scores(model), all_scores(result.model))
+    assert all_scores(model).equal(all_scores(result.model))
     assert predictor.assess().link_prediction["model"][1] == f"{name}, without text"
 
     moved = transfer(model, result.training, np.arange(24)[::-1].copy(), np.array([1, 0]))

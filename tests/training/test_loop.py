@@ -150,7 +150,7 @@ class Record(TrainingCallback):
 
 class Interrupt(TrainingCallback):
     def post_epoch(self, epoch, epoch_loss, **_):
-        if epoch == 7:
+        if epoch == 3:
             raise KeyboardInterrupt
 
 
@@ -173,7 +173,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(model, tmp_path, ca
         train(tmp_path, callbacks=Interrupt())
     assert {path.suffix for path in tmp_path.iterdir()} == {".safetensors"}
     resumed = train(tmp_path, callbacks=(record := Record()))
-    assert record.epochs[0] == 7
+    assert record.epochs[0] == 3
     assert resumed.losses == whole.losses
     assert all_scores(resumed.model).equal(all_scores(whole.model))
 

@@ -113,8 +113,8 @@ class MentionView(View):
 
     def _totals_of_all_relations(self, entities: np.ndarray) -> np.ndarray:
         owners, rows, swapped, weights = self._sample_rivals(entities)
-        chances = self.reader.output(self._tensor(*self.states.take(rows))).sigmoid_().cpu().numpy()
-        groups = weights.astype(np.float32), (2 * owners + swapped, np.arange(len(rows)))
+        chances = self.reader.chances(self._tensor(*self.states.take(rows))).cpu().numpy()
+        groups = weights, (2 * owners + swapped, np.arange(len(rows)))
         totals = sparse.csr_array(groups, shape=(2 * len(entities), len(rows))) @ chances
         return totals[::2] + totals[1::2, Directed.opposite(np.arange(totals.shape[1]))]
 
