@@ -20,9 +20,10 @@ def has_fast_int8(device: torch.device) -> bool:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Do as :func:`torch.nn.functional.linear`, through NumPy where it can, which is twice as fast on AMD."""
+    """Do as :func:`torch.nn.functional.linear`, on a single thread through NumPy, which is faster on AMD."""
     is_plain = x.device.type == "cpu" and x.dtype == weight.dtype and x.dtype in (torch.float, torch.double)
-    if not is_plain or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+    # With several threads, the two libraries' idle threads spin and take the cores from each other.
+    if not is_plain or torch.get_num_threads() > 1 or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
         return F.linear(x, weight, bias)
     product = torch.from_numpy(x.detach().flatten(end_dim=-2).numpy() @ weight.detach().numpy().T)
     product = product.view(*x.shape[:-1], len(weight))
