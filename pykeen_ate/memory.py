@@ -12,7 +12,7 @@ __all__ = ["MEMORY_VARIABLE", "machine_memory", "release_memory", "reuse_freed_m
 
 MEMORY_VARIABLE = "PYKEEN_ATE_MEMORY_GB"
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 #: The most that glibc accepts. Larger blocks are rare, and would leave holes that nothing fills.
 _LARGEST_REUSED, _MOST_SPARE = 2**25, 2**28
 
@@ -47,3 +47,4 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
         libc.mallopt(_M_TRIM_THRESHOLD, _MOST_SPARE)
+        libc.mallopt(_M_ARENA_MAX, 1)  # or each thread keeps spare memory of its own

@@ -59,14 +59,13 @@ def _answers(
         listed = listed[scores[listed] >= np.partition(scores[listed], -k)[-k]]
     best = listed[np.argsort(-scores[listed], kind="stable")[:k]]
     records, triples = [knowledge.entities[position] for position in best], _triples(anchor, relation, best)
-    table = pd.DataFrame([(x.id, x.label, x.description) for x in records], columns=["id", "name", "description"])
-    table.insert(2, "score", scores[best])
-    if include_known:
-        table["known"] = knowledge.known(triples)
-    else:
+    ids, names, descriptions = np.array([(x.id, x.label, x.description) for x in records], object).reshape(-1, 3).T
+    columns = {"id": ids, "name": names, "score": scores[best], "description": descriptions}
+    columns |= {"known": knowledge.known(triples)} if include_known else {}
+    table = pd.DataFrame(columns | {"logic": _logical_status(knowledge, triples)})
+    if not include_known:
         facts = knowledge.facts.answers(np.array([anchor]), np.array([relation]))[1]
         table.attrs["known"] = [knowledge.entities[x].label for x in facts[np.argsort(-scores[facts], kind="stable")]]
-    table["logic"] = _logical_status(knowledge, triples)
     return table
 
 

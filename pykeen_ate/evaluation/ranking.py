@@ -21,6 +21,7 @@ from pykeen_ate.errors import InputError
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.edges import Edges
 from pykeen_ate.progress import progress
+from pykeen_ate.threads import count_workers
 
 __all__ = [
     "MIN_QUERIES_PER_BATCH",
@@ -52,8 +53,9 @@ class RankCounts(NamedTuple):
 def queries_per_batch(model: Model) -> int:
     """Say how many queries a model can score against all entities in moderate memory."""
     # PyKEEN's own models broadcast a (batch, entities, dim) tensor; ours multiply matrices.
-    cells, least = (2**22, MIN_QUERIES_PER_BATCH) if hasattr(model, "score_queries") else (2**18, 1)
-    return min(128, max(least, cells // model.num_entities))
+    if not hasattr(model, "score_queries"):
+        return min(128, max(1, 2**18 // model.num_entities))
+    return max(MIN_QUERIES_PER_BATCH, count_workers() * min(128, 2**22 // model.num_entities))
 
 
 @torch.inference_mode()

@@ -99,20 +99,24 @@ class Advisor:
 
         :param extra: shape ``(batch,)``; one more candidate for each query, or -1
         """
-        parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-        for start in progress(range(0, len(anchors), QUERIES_PER_BATCH), "Asking"):
+        evidence, starts = self._evidence, range(0, len(anchors), QUERIES_PER_BATCH)
+
+        def answer(start: int) -> Answers:
             rows = slice(start, start + QUERIES_PER_BATCH)
             queries = Queries(np.asarray(anchors[rows], np.int64), np.asarray(relations[rows], np.int64))
             wanted = (
                 None if extra is None else Pairs(queries, np.arange(len(queries)), extra[rows]).select(extra[rows] >= 0)
             )
-            ranking = self.fusion.rank(self._evidence, queries, wanted)
+            ranking = self.fusion.rank(evidence, queries, wanted)
             allowed = ~self.logic.forbids(Directed.triples(ranking.pairs.edges))
             is_rival = allowed & ranking.is_rival
             ranking = ranking._replace(is_rival=is_rival, logits=ranking.shared_out(is_rival))
             pairs = ranking.pairs.select(allowed)
-            parts.append((start + pairs.owners, pairs.candidates, np.exp(ranking.log_probabilities[allowed])))
-        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+            return Answers(start + pairs.owners, pairs.candidates, np.exp(ranking.log_probabilities[allowed]))
+
+        empty = Answers(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+        parts = progress(evidence.map(answer, starts), "Asking", total=len(starts))
+        return Answers(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
     # The whole graph
 

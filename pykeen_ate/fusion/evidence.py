@@ -1,6 +1,7 @@
 """What some sources say about one graph, and the shortlist that the gates re-rank."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,8 +12,12 @@ from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries, ranks_among_old
 from pykeen_ate.fusion.sources import Source
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.graph import Graph
+from pykeen_ate.threads import count_workers, in_threads
 
 __all__ = ["SHORTLIST", "Evidence"]
+
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
 
 #: The most old entities on a query's shortlist.
 SHORTLIST = 112
@@ -32,6 +37,15 @@ class Evidence:
     def __init__(self, sources: Iterable[Source], graph: Graph, text: Text) -> None:
         self.graph, self.sources = graph, list(sources)
         self.views = {source.name: source.view(graph, text) for source in self.sources}
+
+    @property
+    def workers(self) -> int:
+        """How many batches may be asked at once."""
+        return count_workers() if all(view.is_thread_safe for view in self.views.values()) else 1
+
+    def map(self, ask: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[Result]:
+        """Apply a function that asks this evidence to several batches at once, and give the results in order."""
+        return in_threads(ask, batches, min(self.workers, len(batches)))
 
     def _ranked(self, queries: Queries, proposal: Proposal) -> Proposal:
         """Leave out the answers that the graph has, and weigh the others by their rank."""

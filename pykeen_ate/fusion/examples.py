@@ -65,8 +65,11 @@ class RankingExamples:
         asked = pack(wanted[:, 0], wanted[:, 1])
         keys = np.union1d(asked, episode.idle)
         batches = np.split(keys, range(QUERIES_PER_BATCH, len(keys), QUERIES_PER_BATCH))
-        for batch in progress(batches, "Gathering evidence"):
-            yield cls._of_batch(evidence, Queries.from_keys(batch), wanted[join(batch, asked)[1]], episode.truth, names)
+
+        def describe(batch: np.ndarray) -> Self:
+            return cls._of_batch(evidence, Queries.from_keys(batch), wanted[join(batch, asked)[1]], episode.truth, names)
+
+        yield from progress(evidence.map(describe, batches), "Gathering evidence", total=len(batches))
 
     @classmethod
     def _of_batch(

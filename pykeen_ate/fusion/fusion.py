@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pykeen_ate.arrays import pack, pair_keys, spread
+from pykeen_ate.arrays import has_keys, pack, pair_keys, spread
 from pykeen_ate.datasets import LabelledTriples
 from pykeen_ate.errors import InputError
 from pykeen_ate.fusion.evidence import Evidence
@@ -144,7 +144,7 @@ class Fusion(nn.Module):
         #: What the apprentice's logits count before the ranker's are added.
         self.prior_weight: Tensor
         self.register_buffer("prior_weight", torch.tensor(1.0))
-        #: The packed queries that the ranker was fitted on.
+        #: The packed queries that the ranker was fitted on, sorted.
         self.seen_queries = np.empty(0, dtype=np.int64)
 
     @property
@@ -198,7 +198,8 @@ class Fusion(nn.Module):
         if self.apprentice is None or self.ranker is None or prior_only:
             return prior, prior
         queries = pairs.queries
-        folds = np.where(np.isin(queries.keys, self.seen_queries), query_folds(queries.anchors, queries.relations), -1)
+        is_seen = has_keys(self.seen_queries, queries.keys)
+        folds = np.where(is_seen, query_folds(queries.anchors, queries.relations), -1)
         start = run_gate(self.apprentice, pairs, to_matrix(columns, self._practice_columns, len(pairs)))
         features = to_matrix({**columns, "prior": start}, [*self.layouts.gates.ranking_columns, "prior"], len(pairs))
         return prior, float(self.prior_weight) * start + run_gate(self.ranker, pairs, features, folds)
@@ -215,16 +216,16 @@ class Fusion(nn.Module):
     @torch.no_grad()
     def classify(self, evidence: Evidence, triples: np.ndarray) -> np.ndarray:
         """Give the logit that each of ``(n, 3)`` triples is a missing fact. No shortlist is needed."""
-        logits = [torch.empty(0)]
-        for batch in _batches(triples):
+
+        def judge(batch: np.ndarray) -> Tensor:
             features = self._describe_triples(evidence, batch)
             if self.classifier is None:
-                logits.append(features[..., -1].mean(dim=1))
-                continue
+                return features[..., -1].mean(dim=1)
             # Which false triples the gates saw is not kept, so each triple goes to the gate that never saw its pair.
             inputs = features.flatten(1).unsqueeze(1), torch.from_numpy(batch[:, 1]), _pair_folds(batch)
-            logits.append(self.classifier(*(x.to(self.prior.gate.mean.device) for x in inputs)).squeeze(1).cpu())
-        return torch.cat(logits).numpy()
+            return self.classifier(*(x.to(self.prior.gate.mean.device) for x in inputs)).squeeze(1).cpu()
+
+        return torch.cat([torch.empty(0), *evidence.map(judge, _batches(triples))]).numpy()
 
     # Fitting
 
@@ -280,8 +281,9 @@ class Fusion(nn.Module):
 
         def describe(evidence: Evidence, triples: np.ndarray, classified: Tensor) -> Iterator[RankingExamples]:
             if labelled is not None:
-                batches = progress(_batches(labelled.triples[classified].numpy()), "Describing triples")
-                described.extend(self._describe_triples(evidence, batch).flatten(1) for batch in batches)
+                batches = _batches(labelled.triples[classified].numpy())
+                parts = evidence.map(lambda batch: self._describe_triples(evidence, batch).flatten(1), batches)
+                described.extend(progress(parts, "Describing triples", total=len(batches)))
             episode = Episode(evidence.graph, Directed.both_ways(triples), truth)
             yield from RankingExamples.batches(evidence, episode, names)
 

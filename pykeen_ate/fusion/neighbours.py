@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 import torch
+from more_itertools import consume
 from scipy import sparse
 from sparse_dot_topn import sp_matmul_topn
 
@@ -16,6 +17,7 @@ from pykeen_ate.fusion.pairs import ranks_among_old
 from pykeen_ate.fusion.retrieval import Table
 from pykeen_ate.fusion.spaces import Rows, by_term
 from pykeen_ate.progress import progress
+from pykeen_ate.threads import count_workers, in_threads
 
 __all__ = ["MAX_EXACT", "NEIGHBOURS", "ListedSpace", "SearchedSpace", "Space"]
 
@@ -71,8 +73,10 @@ class ListedSpace(Space):
     @classmethod
     def index(cls, rows: Rows) -> "ListedSpace":
         """Find all neighbours."""
-        search = _approximate(rows) if isinstance(rows, np.ndarray) and len(rows) > MAX_EXACT else _exact(rows)
-        return cls(rows, *_find(search, rows, np.arange(rows.shape[0])))
+        entities = np.arange(rows.shape[0])
+        if isinstance(rows, np.ndarray) and len(rows) > MAX_EXACT:
+            return cls(rows, *_find(_approximate(rows), rows, entities))  # the index has threads of its own
+        return cls(rows, *_find(_exact(rows), rows, entities, count_workers()))
 
     def extended(self, rows: Rows) -> "ListedSpace":
         """Give the space with further rows, which are ``rows`` from :attr:`num_old` on."""
@@ -104,11 +108,12 @@ class SearchedSpace(Space):
         return neighbours, likeness
 
 
-def _find(search: _Search, rows: Rows, entities: np.ndarray) -> Lists:
+def _find(search: _Search, rows: Rows, entities: np.ndarray, workers: int = 1) -> Lists:
     """List the neighbours of some entities, without themselves. Of equally near ones, the lower id comes first."""
     neighbours, likeness = (np.zeros((len(entities), NEIGHBOURS), dtype) for dtype in (np.int32, np.float32))
     starts = range(0, len(entities) if rows.shape[1] else 0, _ROWS_PER_CHUNK)
-    for start in progress(starts, "Finding similar entities") if len(starts) > 1 else starts:
+
+    def fill(start: int) -> None:
         chunk = entities[start : start + _ROWS_PER_CHUNK]
         owners, found, values = search(rows[chunk])
         kept = np.flatnonzero((values > 0) & (chunk[owners] != found))
@@ -116,6 +121,9 @@ def _find(search: _Search, rows: Rows, entities: np.ndarray) -> Lists:
         ranks = ranks_among_old(owners[kept], values[kept], np.zeros(len(kept), dtype=bool))
         kept, ranks = kept[ranks < NEIGHBOURS], ranks[ranks < NEIGHBOURS]
         neighbours[start + owners[kept], ranks], likeness[start + owners[kept], ranks] = found[kept], values[kept]
+
+    filled = in_threads(fill, starts, min(workers, len(starts)))
+    consume(progress(filled, "Finding similar entities", total=len(starts)) if len(starts) > 1 else filled)
     return neighbours, likeness
 
 

@@ -79,8 +79,9 @@ class Table:
         """Multiply ``(batch, dim)`` vectors with all entities', to shape ``(batch, size)``."""
         scores, cast = queries.new_empty(len(queries), self.size, dtype=dtype), queries.to(dtype)
         scores[:, len(self.shared) :] = 0
-        for start in range(0, len(self.shared), _ROWS_PER_CHUNK):
-            rows = slice(start, min(start + _ROWS_PER_CHUNK, len(self.shared)))
+        step = max(1, len(self.shared)) if len(queries) == 1 and self.shared.dtype == dtype else _ROWS_PER_CHUNK
+        for start in range(0, len(self.shared), step):
+            rows = slice(start, min(start + step, len(self.shared)))
             part = linear(cast, self.shared[rows].to(dtype))
             scores[:, rows] = part if self.scale is None else part.mul_(self.scale[rows].to(dtype))
         if self.others is not None:

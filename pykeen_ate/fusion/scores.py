@@ -1,5 +1,8 @@
 """A ranking as PyKEEN wants it: a score for every entity."""
 
+import contextlib
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,6 +11,7 @@ from pykeen_ate.fusion.evidence import Evidence
 from pykeen_ate.fusion.examples import QUERIES_PER_BATCH
 from pykeen_ate.fusion.fusion import Fusion
 from pykeen_ate.fusion.pairs import Queries
+from pykeen_ate.threads import one_thread
 
 __all__ = ["FLOOR", "classification_logits", "score_entities"]
 
@@ -19,6 +23,8 @@ _GAP = 20.0
 _KNOWN_TEMPERATURE = 10.0
 #: The least logit of a triple that the graph states.
 _KNOWN_LOGIT = 10.0
+#: A smaller batch is not worth a second thread, of its own or of PyTorch.
+_FEWEST_QUERIES = 24
 
 
 @torch.no_grad()
@@ -30,10 +36,12 @@ def score_entities(fusion: Fusion, evidence: Evidence, anchors: np.ndarray, rela
     """
     keys, positions = np.unique(Queries(anchors, relations).keys, return_inverse=True)
     device = fusion.prior.gate.mean.device
-    parts = [torch.empty(0, evidence.graph.num_entities, device=device)]
-    for start in range(0, len(keys), QUERIES_PER_BATCH):
-        parts.append(_score_batch(fusion, evidence, Queries.from_keys(keys[start : start + QUERIES_PER_BATCH]), device))
-    scores = parts[1] if len(parts) == 2 else torch.cat(parts)
+    count = max(1, math.ceil(len(keys) / QUERIES_PER_BATCH), min(evidence.workers, len(keys) // _FEWEST_QUERIES))
+    batches = np.array_split(keys, count) if len(keys) else []
+    with one_thread() if len(keys) < _FEWEST_QUERIES else contextlib.nullcontext():
+        parts = [*evidence.map(lambda batch: _score_batch(fusion, evidence, Queries.from_keys(batch), device), batches)]
+    empty = torch.empty(0, evidence.graph.num_entities, device=device)
+    scores = parts[0] if len(parts) == 1 else torch.cat([empty, *parts])
     return scores if np.array_equal(positions, np.arange(len(keys))) else scores[torch.as_tensor(positions).to(device)]
 
 

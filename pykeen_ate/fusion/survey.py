@@ -5,7 +5,6 @@ is placed anew: a likely parent that is not entailed is then a gap, and a stated
 anything below it is likely. The other relations' gaps are found by asking with the whole graph in view.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,6 +20,7 @@ from pykeen_ate.fusion.pairs import Pairs, Queries
 from pykeen_ate.fusion.prior import VERDICT_COLUMNS
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
+from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.logic import Logic
 from pykeen_ate.graph.missing_links import MissingLinks
 from pykeen_ate.progress import progress
@@ -61,28 +61,35 @@ class Survey:
         parts = []
         with progress(None, "Judging the stated edges", total=int(is_wanted.sum())) as bar:
             for fold in np.unique(folds[is_wanted]):
-                evidence = self.fusion.evidence(self.graph.select(folds != fold), self.text, counted_only=True)
-                hidden = edges[folds == fold]
-                hidden = hidden[np.lexsort(hidden.T[::-1])]
-                wanted = edges[is_wanted & (folds == fold)]
-                keys = pack(wanted[:, 0], wanted[:, 1])
-                for queries in _batches(np.unique(keys)):
-                    owners, rows = join(queries.keys, pack(hidden[:, 0], hidden[:, 1]))
-                    stated = Pairs(queries, owners, hidden[rows, 2])
-                    ranking = self.fusion.rank(evidence, queries, stated, prior_only=True)
-                    parts.append(describe_findings(ranking, self.logic, self.missing, were_hidden=True))
-                    bar.update(np.isin(keys, queries.keys).sum())
+                hidden, wanted = edges[folds == fold], edges[is_wanted & (folds == fold)]
+                keys, counts = np.unique(pack(wanted[:, 0], wanted[:, 1]), return_counts=True)
+                found = self._ask_again(self.graph.select(folds != fold), hidden[np.lexsort(hidden.T[::-1])], keys)
+                for part, own in zip(found, _batches(counts), strict=True):
+                    parts.append(part)
+                    bar.update(int(own.sum()))
         return Findings.concatenate(parts)
+
+    def _ask_again(self, graph: Graph, hidden: np.ndarray, keys: np.ndarray) -> Iterator[Findings]:
+        """Ask packed queries of a graph that lacks some sorted ``(n, 3)`` edges, a batch at a time."""
+        evidence, asked = self.fusion.evidence(graph, self.text, counted_only=True), pack(hidden[:, 0], hidden[:, 1])
+
+        def find(batch: np.ndarray) -> Findings:
+            queries, (owners, rows) = Queries.from_keys(batch), join(batch, asked)
+            ranking = self.fusion.rank(evidence, queries, Pairs(queries, owners, hidden[rows, 2]), prior_only=True)
+            return describe_findings(ranking, self.logic, self.missing, were_hidden=True)
+
+        return evidence.map(find, _batches(keys))
 
     def ask(self, evidence: Evidence, keys: np.ndarray) -> Findings:
         """Ask packed queries with the whole graph in view."""
-        details, parts = self.fusion.detail_columns, []
-        # A batch keeps its evidence for as long as it lives, so they are made one at a time.
-        count = math.ceil(len(keys) / QUERIES_PER_BATCH)
-        for queries in progress(_batches(np.sort(keys)), "Looking for missing links", total=count):
-            ranking = self.fusion.rank(evidence, queries)
-            parts.append(describe_findings(ranking, self.logic, self.missing, were_hidden=False, details=details))
-        return Findings.concatenate(parts, len(details))
+        details, batches = self.fusion.detail_columns, _batches(np.sort(keys))
+
+        def find(batch: np.ndarray) -> Findings:
+            ranking = self.fusion.rank(evidence, Queries.from_keys(batch))
+            return describe_findings(ranking, self.logic, self.missing, were_hidden=False, details=details)
+
+        parts = progress(evidence.map(find, batches), "Looking for missing links", total=len(batches))
+        return Findings.concatenate([*parts], len(details))
 
     def look(self, evidence: Evidence, limit: int) -> Findings:
         """Ask up to ``limit`` queries that should lack answers. Each lead is judged from its other end."""
@@ -110,6 +117,5 @@ class Survey:
         return open_queries(self.missing, self.logic.upward, self.text, limit)
 
 
-def _batches(keys: np.ndarray) -> Iterator[Queries]:
-    for start in range(0, len(keys), QUERIES_PER_BATCH):
-        yield Queries.from_keys(keys[start : start + QUERIES_PER_BATCH])
+def _batches(rows: np.ndarray) -> list[np.ndarray]:
+    return [rows[start : start + QUERIES_PER_BATCH] for start in range(0, len(rows), QUERIES_PER_BATCH)]

@@ -27,6 +27,9 @@ def log_share(shares: np.ndarray) -> np.ndarray:
 class View(ABC):
     """What a source says about one graph."""
 
+    #: Whether several threads may ask it at once, each about a batch of its own.
+    is_thread_safe: ClassVar[bool] = True
+
     @abstractmethod
     def describe(self, pairs: Pairs) -> Columns:
         """Give each of the source's columns. A pair's values must not depend on the other pairs."""

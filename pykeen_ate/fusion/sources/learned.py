@@ -102,6 +102,8 @@ class StructureSource(Source, nn.Module):
 class _ModelView(_Retrieving):
     """Asks a model through PyKEEN's methods."""
 
+    is_thread_safe = False  # some models cache their representations
+
     def __init__(self, graph: Graph, model: Any, has_vector: np.ndarray) -> None:
         super().__init__(graph, model.device)
         self.model, self.has_vector = model, has_vector

@@ -125,11 +125,10 @@ class _TextVoting(_Voting):
         anchors, candidates = pairs.anchors, pairs.candidates
         forwards = self.graph.find_queries(pairs.queries.anchors, pairs.queries.relations)[pairs.owners]
         backwards = self.graph.find_queries(candidates, Directed.opposite(pairs.relations))
+        others = np.concatenate([candidates, anchors])
         values = (
-            self._answers.likeness(forwards, candidates),
-            self._answers.likeness(backwards, anchors),
-            self._neighbours.likeness(anchors, candidates),
-            self._neighbours.likeness(candidates, anchors),
+            *np.split(self._answers.likeness(np.concatenate([forwards, backwards]), others), 2),
+            *np.split(self._neighbours.likeness(np.concatenate([anchors, candidates]), others), 2),
         )
         return {**super().describe(pairs), **dict(zip(_PROFILES, values, strict=True))}
 

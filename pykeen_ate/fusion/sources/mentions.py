@@ -22,7 +22,7 @@ __all__ = ["MentionSource", "MentionView"]
 #: The logit of a pair that has no mention.
 NO_MENTION = -12.0
 #: An entity's other mentions are estimated from an even sample of so many.
-_MAX_RIVALS = 48
+_MAX_RIVALS = 16
 _SMALLEST_TOTAL, _SMALLEST_LOG_SHARE = 1e-3, -10
 #: The reader's logits are far apart, so they count half in screening.
 _SCREENING_WEIGHT = 0.5
@@ -138,9 +138,7 @@ class MentionView(View):
         by_kind = [pairs.largest(positions[kinds == kind], logits[kinds == kind], NO_MENTION) for kind in Kind]
         best = np.max(by_kind, axis=0)
         counts = [np.log1p(pairs.total(x)) for x in (positions, positions[~swapped])]
-        totals = [
-            self._log_totals(pairs.anchors, pairs.relations),
-            self._log_totals(pairs.candidates, Directed.opposite(pairs.relations)),
-        ]
+        both_ways = np.concatenate([pairs.edges, Directed.reverse(pairs.edges)])
+        totals = np.split(self._log_totals(both_ways[:, 0], both_ways[:, 1]), 2)
         shares = [(special.log_expit(best) - total).clip(_SMALLEST_LOG_SHARE, 0) for total in totals]
         return dict(zip(MentionSource.columns, (best, *by_kind, *counts, *totals, *shares), strict=True))
