@@ -1,8 +1,11 @@
 """Joins, groups and ranges on integer arrays, so that no Python loop runs over rows."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 __all__ = [
+    "Groups",
     "PairFilter",
     "distinct",
     "expand_ranges",
@@ -69,6 +72,40 @@ def sample_ranges(starts: np.ndarray, ends: np.ndarray, limit: int | np.ndarray)
     taken = np.minimum(lengths, limit)
     positions, ranks = expand_ranges(np.zeros_like(taken), taken)
     return positions, starts[positions] + ranks * lengths[positions] // taken[positions]
+
+
+class Groups(NamedTuple):
+    """A table with a range of rows for each id."""
+
+    #: shape: ``(ids,)``
+    starts: np.ndarray
+    ends: np.ndarray
+    columns: tuple[np.ndarray, ...]
+    #: Further rows of each column, which are kept apart so that the first need not be copied.
+    further: tuple[np.ndarray, ...] = ()
+
+    @classmethod
+    def of(cls, owners: np.ndarray, size: int, *columns: np.ndarray) -> Self:
+        """Group rows by their sorted ids, which are below ``size``."""
+        starts = to_starts(np.bincount(owners, minlength=size))
+        return cls(starts[:-1], starts[1:], columns)
+
+    def take(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Give some rows of each column."""
+        if not self.further:
+            return [column[rows] for column in self.columns]
+        size, values = len(self.columns[0]), [np.empty(len(rows), column.dtype) for column in self.columns]
+        is_first = rows < size
+        for own, first, further in zip(values, self.columns, self.further, strict=True):
+            own[is_first], own[~is_first] = first[rows[is_first]], further[rows[~is_first] - size]
+        return values
+
+    def replaced(self, ids: np.ndarray, other: "Groups") -> "Groups":
+        """Give the table in which some ids have their rows from another one, which may have further ids."""
+        assert not self.further + other.further, "Only a table without replaced rows can take or give some."
+        starts, ends = (np.pad(x, (0, len(other.starts) - len(x))) for x in (self.starts, self.ends))
+        starts[ids], ends[ids] = (len(self.columns[0]) + x[ids] for x in (other.starts, other.ends))
+        return Groups(starts, ends, self.columns, other.columns)
 
 
 def spread(keys: np.ndarray, count: int) -> np.ndarray:

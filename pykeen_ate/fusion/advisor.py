@@ -15,6 +15,7 @@ from pykeen_ate.fusion.explaining import Reasons, explain_tails
 from pykeen_ate.fusion.findings import Findings
 from pykeen_ate.fusion.fusion import Fusion
 from pykeen_ate.fusion.pairs import Pairs, Queries
+from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.scores import classification_logits, score_entities
 from pykeen_ate.fusion.survey import Survey
 from pykeen_ate.fusion.text import Text
@@ -49,11 +50,13 @@ class Advisor:
     """
 
     def __init__(self, fusion: Fusion | Callable[[], Fusion], text: Text, logic: Logic) -> None:
-        graph, is_added = logic.graph, np.arange(len(text.entities)) >= text.num_old
+        graph, is_added = logic.graph.resized(len(text.entities)), np.arange(len(text.entities)) >= text.num_old
         if not np.array_equal(graph.is_added, is_added):
             graph = Graph(graph.triples, len(is_added), graph.num_relations, is_added)
         self._fusion, self.text, self.logic, self.graph = fusion, text, logic.over(graph), graph
         self._open: dict[int, Findings] = {}
+        #: The first advisor, from which this one was derived.
+        self._origin: Advisor | None = None
 
     @property
     def fusion(self) -> Fusion:
@@ -65,6 +68,7 @@ class Advisor:
         for name in ("_evidence", "_survey", "_placed_again", "_others_asked_again"):
             vars(other).pop(name, None)
         Advisor.__init__(other, self._fusion, text, self.logic.over(graph))
+        other._origin = self._origin or self
         return other
 
     def over(self, graph: Graph) -> Self:
@@ -77,6 +81,13 @@ class Advisor:
 
     @cached_property
     def _evidence(self) -> Evidence:
+        """Derived from the first advisor's, and never from the last one's, so the order of changes does not matter."""
+        if (origin := self._origin) is not None and origin.text.original is None:
+            if self.graph is origin.graph:
+                return origin._evidence
+            revision = Revision(origin.graph, self.graph, self.text)
+            if revision.is_small:
+                return origin._evidence.revised(revision)
         return self.fusion.evidence(self.graph, self.text)
 
     def scores(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:

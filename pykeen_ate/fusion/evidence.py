@@ -1,7 +1,8 @@
 """What some sources say about one graph, and the shortlist that the gates re-rank."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from pykeen_ate.fusion.layout import COMPARISONS, STATUS, qualify
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries, ranks_among_old
+from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources import Source
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.graph import Graph
@@ -37,6 +39,16 @@ class Evidence:
     def __init__(self, sources: Iterable[Source], graph: Graph, text: Text) -> None:
         self.graph, self.sources = graph, list(sources)
         self.views = {source.name: source.view(graph, text) for source in self.sources}
+
+    @torch.no_grad()
+    def revised(self, revision: Revision) -> Self:
+        """Give the evidence after a small change, which cannot be revised again. Views keep what it has not touched."""
+        other = copy.copy(self)
+        other.graph, other.views = revision.graph, {}
+        for source in self.sources:
+            view = self.views[source.name].revised(revision)
+            other.views[source.name] = view or source.view(revision.graph, revision.text)
+        return other
 
     @property
     def workers(self) -> int:

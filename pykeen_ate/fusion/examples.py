@@ -67,7 +67,9 @@ class RankingExamples:
         batches = np.split(keys, range(QUERIES_PER_BATCH, len(keys), QUERIES_PER_BATCH))
 
         def describe(batch: np.ndarray) -> Self:
-            return cls._of_batch(evidence, Queries.from_keys(batch), wanted[join(batch, asked)[1]], episode.truth, names)
+            return cls._of_batch(
+                evidence, Queries.from_keys(batch), wanted[join(batch, asked)[1]], episode.truth, names
+            )
 
         yield from progress(evidence.map(describe, batches), "Gathering evidence", total=len(batches))
 

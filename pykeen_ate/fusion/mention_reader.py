@@ -82,7 +82,8 @@ class MentionReader(nn.Module):
             flags += (start < first_start, count_before('"') % 2, count_before("(") > count_before(")"))
             logs = (np.log1p(x) / 2 for x in (*counts, count_before(";")))
             facts = torch.from_numpy(np.stack([*logs, *flags, 4 * cosines], axis=1, dtype=np.float32))
-            one, other = (_leading(vectors.index_select(0, torch.from_numpy(x).to(vectors.device))).to(self.words) for x in (first, second))
+            ends = torch.from_numpy(np.concatenate([first, second])).to(vectors.device)
+            one, other = _leading(vectors.index_select(0, ends)).to(self.words).tensor_split(2)
             numbers = torch.cat([one, other, one * other, facts.to(one)], dim=1)
             return torch.from_numpy(words).to(one.device), numbers
 

@@ -16,7 +16,7 @@ from pykeen_ate.fusion.neighbours import ListedSpace
 from pykeen_ate.fusion.spaces import Rows, Terms, TfIdf, unit_rows
 from pykeen_ate.fusion.text_links import MentionPlaces
 from pykeen_ate.mentions import Mentions, link_descriptions, link_new_entities
-from pykeen_ate.mentions.linker import EntityTexts
+from pykeen_ate.mentions.linker import Linker
 from pykeen_ate.nn.text_vectors import FrozenText
 from pykeen_ate.text.table import TextRecord, TextTable
 from pykeen_ate.text.tokens import stem, tokenize
@@ -61,12 +61,15 @@ class Text:
             return link_descriptions(self.entities) if self.given_mentions is None else self.given_mentions
         # The rows of all added entities are linked together, so that those added earlier meet the later ones.
         old, added = self.original, TextTable(self._own_records)
-        new = link_new_entities(old.entities, added, language=old.mentions.language, old_texts=old._entity_texts)
-        return Mentions.concatenate([old.mentions, new])
+        return old.mentions.extended(link_new_entities(old.entities, added, known=old._linker))
 
     @cached_property
-    def _entity_texts(self) -> EntityTexts:
-        return EntityTexts(self.entities, self.mentions.language)
+    def _linker(self) -> Linker:
+        return Linker(self.entities, language=self.mentions.language)
+
+    @cached_property
+    def _cue_words(self) -> list[np.ndarray]:
+        return self.places.cue_words(self.mentions)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Give unit vectors of any texts, shape ``(texts, dim)``. They compare with each other, and with no others."""
@@ -121,6 +124,8 @@ class Text:
         """Where each mention stands in its text."""
         if "places" in self.stored:
             return MentionPlaces(*self.stored["places"])
+        if (old := self.original) is not None:
+            return old.places.extended(self.mentions, len(self.entities), old._cue_words)
         return MentionPlaces.find(self.mentions, self.num_old, len(self.entities))
 
     @cached_property

@@ -1,11 +1,12 @@
 """Where a mention stands in its text, which says much about what it means."""
 
 import enum
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from pykeen_ate.arrays import distinct, expand_ranges, pack, stable_order, to_starts
+from pykeen_ate.arrays import distinct, expand_ranges, has_keys, pack, stable_order, to_starts
 from pykeen_ate.mentions import Kind, Mentions
 from pykeen_ate.mentions.negation import is_negated
 from pykeen_ate.mentions.stems import number_words
@@ -18,6 +19,7 @@ _EARLY_NAMES = 2
 WORD_CUES = {"word before": (-1,), "two words before": (-2, -1), "word after": (1,), "words around": (-1, 1)}
 #: The numbers of a name's senses that the first cue tells apart.
 _SENSE_BOUNDS = (1, 3, 8)
+_WORD_BITS = 30
 
 
 class Place(enum.IntEnum):
@@ -61,10 +63,43 @@ class MentionPlaces(NamedTuple):
         cues = np.empty((1 + len(WORD_CUES), len(mentions)), dtype=np.int32)
         cues[0] = places * (len(_SENSE_BOUNDS) + 1) + np.searchsorted(_SENSE_BOUNDS, mentions.senses)
         for row, distances in zip(cues[1:], WORD_CUES.values(), strict=True):
-            row[:] = np.unique(_words(mentions, lengths, distances), return_inverse=True)[1]
+            row[:] = np.unique(_words(mentions, slice(None), distances), return_inverse=True)[1]
         ends = np.concatenate([mentions.first, mentions.second])
         starts = to_starts(np.bincount(ends, minlength=num_entities))
         return cls(places.astype(np.int8), lengths, cues, stable_order(ends).astype(np.int32), starts)
+
+    def extended(self, mentions: Mentions, num_entities: int, known_cues: Sequence[np.ndarray]) -> "MentionPlaces":
+        """Look only at the further rows of ``mentions``, which are those of added entities.
+
+        :param known_cues: what :meth:`cue_words` gives
+        """
+        num_old, rows = len(self.starts) - 1, np.arange(size := len(self.places), len(mentions))
+        # A name's place depends on the other names in its text.
+        namers = distinct(mentions.first[rows])
+        _, others, swapped = self.of_entities(namers[namers < num_old])
+        near = mentions.subset(np.concatenate([rows, others[swapped == 0]]))
+        own = self.find(near, num_old, num_entities)
+        for numbers, distances, known in zip(own.cues[1:], WORD_CUES.values(), known_cues, strict=True):
+            words = _words(near, slice(None), distances)
+            further = len(known) + np.unique(words, return_inverse=True)[1]
+            numbers[:] = np.where(has_keys(known, words), known.searchsorted(words), further)
+        tables = (np.concatenate([x, y[..., : len(rows)]], axis=-1) for x, y in zip(self[:3], own[:3], strict=True))
+
+        ends = np.concatenate([mentions.first[rows], mentions.second[rows]])
+        starts, order = np.pad(self.starts, (0, num_entities - num_old), mode="edge"), stable_order(ends)
+        moved = self.by_entity + (self.by_entity >= size) * np.int32(len(rows))
+        by_entity = np.insert(moved, starts[ends[order] + 1], np.concatenate([rows, len(mentions) + rows])[order])
+        starts += to_starts(np.bincount(ends, minlength=num_entities))
+        return MentionPlaces(next(tables), next(tables), next(tables), by_entity, starts)
+
+    def cue_words(self, mentions: Mentions) -> list[np.ndarray]:
+        """Give, for each of :data:`WORD_CUES`, the sorted words that its numbers stand for."""
+        tables = []
+        for numbers, distances in zip(self.cues[1:], WORD_CUES.values(), strict=True):
+            examples = np.zeros(numbers.max(initial=-1) + 1, dtype=np.int64)
+            examples[numbers] = np.arange(len(numbers))
+            tables.append(_words(mentions, examples, distances))
+        return tables
 
     def of_entities(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """List some entities' rows: each one's entity's position, the row, and 1 where that entity is its second."""
@@ -101,11 +136,12 @@ def _places(mentions: Mentions, lengths: np.ndarray, num_old: int) -> np.ndarray
     return np.select(list(conditions.values()), list(conditions), Place.LATE_IN_DESCRIPTION)
 
 
-def _words(mentions: Mentions, lengths: np.ndarray, distances: tuple[int, ...]) -> np.ndarray:
-    """Give one number for each row's kind of text and its words at some distances from the name."""
-    cues = mentions.kinds[mentions.sentence].astype(np.int64)
+def _words(mentions: Mentions, rows: np.ndarray | slice, distances: tuple[int, ...]) -> np.ndarray:
+    """Give one number for some rows' kind of text and their words at one or two distances from the name."""
+    sentences = mentions.sentence[rows]
+    cues, lengths = mentions.kinds[sentences].astype(np.int64), np.diff(mentions.starts).astype(np.int32)[sentences]
     for distance in distances:
-        slots = (mentions.second_start if distance < 0 else mentions.second_end - 1) + distance
-        words = mentions.tokens.take(mentions.starts[mentions.sentence] + slots, mode="clip")
-        cues = cues * (len(mentions.words) + 1) + np.where((slots >= 0) & (slots < lengths), words + 1, 0)
+        slots = (mentions.second_start[rows] if distance < 0 else mentions.second_end[rows] - 1) + distance
+        words = mentions.tokens.take(mentions.starts[sentences] + slots, mode="clip")
+        cues = cues << _WORD_BITS | np.where((slots >= 0) & (slots < lengths), words + 1, 0)
     return cues

@@ -1,5 +1,6 @@
 """An immutable graph of ids, ready for lookup from either end."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -79,7 +80,7 @@ class Graph:
     @cached_property
     def starts(self) -> np.ndarray:
         """Where each entity's edges start, shape ``(entities + 1,)``."""
-        return self.query_starts[self.queries.searchsorted(np.arange(self.num_entities + 1) << 32)]
+        return self.query_starts[to_starts(np.bincount(self.queries >> 32, minlength=self.num_entities))]
 
     @cached_property
     def degrees(self) -> np.ndarray:
@@ -150,22 +151,27 @@ class Graph:
 
     def with_triples(self, triples: ArrayLike) -> "Graph":
         """Give the graph that also has these ``(n, 3)`` triples."""
-        return self._of(np.concatenate([self.triples, _as_triples(triples)]))
+        triples = _as_triples(triples)
+        return self._of(np.concatenate([self.triples, triples])) if len(triples) else self
 
     def without_triples(self, triples: ArrayLike) -> "Graph":
         """Give the graph that lacks these ``(n, 3)`` triples."""
-        return self.select(~self._of(triples).has_triples(self.triples))
+        return self.select(~self._of(triples).has_triples(self.triples)) if self.has_triples(triples).any() else self
 
     def select(self, is_kept: np.ndarray) -> "Graph":
         """Give the graph of those ``triples`` that a mask of shape ``(n,)`` marks."""
-        return self._of(self.triples[is_kept])
+        return self if is_kept.all() else self._of(self.triples[is_kept])
 
     def resized(self, num_entities: int) -> "Graph":
         """Give the graph with added entities, which have no edges."""
         if num_entities == self.num_entities:
             return self
-        is_added = np.pad(self.is_added, (0, num_entities - self.num_entities), constant_values=True)
-        return Graph(self.triples, num_entities, self.num_relations, is_added)
+        graph = copy.copy(self)
+        graph.is_added = np.pad(self.is_added, (0, num_entities - self.num_entities), constant_values=True)
+        graph.num_entities = num_entities
+        for name in ("starts", "degrees", "is_new", "_query_table"):  # these have a row for each entity
+            vars(graph).pop(name, None)
+        return graph
 
     def hiding(self, is_hidden: np.ndarray) -> "Graph":
         """Give the graph in which the entities of a mask have no edges, as if they had just been added."""

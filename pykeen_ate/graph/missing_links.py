@@ -1,11 +1,13 @@
 """How likely an entity is to lack a link, given the links that it has."""
 
+import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from pykeen_ate.arrays import expand_ranges, unpack
+from pykeen_ate.arrays import expand_ranges, to_starts, unpack
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 
@@ -24,18 +26,25 @@ class MissingLinks:
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.num_old = graph, int((~graph.is_new).sum())
-        self._anchors, self._relations = unpack(graph.queries)
+        relations = unpack(graph.queries)[1]
         counts, num_directed = np.diff(graph.query_starts[:-1]), Directed.count(graph.num_relations)
         #: shape: ``(directed relations,)``; the edges of each, and its queries that have an answer
         self.sizes = np.bincount(graph.relations, minlength=num_directed)
-        self.num_anchors = np.bincount(self._relations, minlength=num_directed)
+        self.num_anchors = np.bincount(relations, minlength=num_directed)
 
         hidden, queries = np.full((2, num_directed, _BUCKETS), _SMOOTHING)
-        np.add.at(hidden, (self._relations, _bucket(counts - 1)), counts)
-        np.add.at(queries, (self._relations, _bucket(counts)), 1)
+        np.add.at(hidden, (relations, _bucket(counts - 1)), counts)
+        np.add.at(queries, (relations, _bucket(counts)), 1)
         queries[:, 0] += self.num_old - self.num_anchors
         self._rates = np.log(hidden / queries)
         self._means = np.log((self.sizes + _SMOOTHING) / (self.num_old + _SMOOTHING))
+
+    def over(self, graph: Graph) -> Self:
+        """Apply these rates to a graph that is nearly the same."""
+        other = copy.copy(self)
+        other.graph, other.goes_with = graph, self.goes_with
+        vars(other).pop("has_relation", None)
+        return other
 
     def log_rates(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
         """Give the log of a number that is proportional to the answers that each query lacks.
@@ -50,7 +59,9 @@ class MissingLinks:
     @cached_property
     def has_relation(self) -> sparse.csr_array:
         """A one for each query that has an answer, shape ``(entities, directed relations)``."""
-        entries = np.ones(len(self._anchors), dtype=np.float32), (self._anchors, self._relations)
+        anchors, relations = unpack(self.graph.queries)
+        starts = to_starts(np.bincount(anchors, minlength=self.graph.num_entities))
+        entries = np.ones(len(anchors), dtype=np.float32), relations, starts
         return sparse.csr_array(entries, shape=(self.graph.num_entities, len(self.sizes)))
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pykeen_ate.arrays import PairFilter, expand_ranges, first_of_groups, join, look_up, pack, sample_ranges
+from pykeen_ate.arrays import Groups, PairFilter, expand_ranges, first_of_groups, join, look_up, pack, sample_ranges
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 
@@ -35,28 +35,24 @@ class Paths(NamedTuple):
         return Paths(self.owners[rows], self.patterns[rows], self.ends[rows])
 
 
-class Steps:
-    """Labelled edges along which a path may go on.
+class Steps(NamedTuple):
+    """Labelled edges along which a path may go on."""
 
-    :param anchors: shape ``(edges,)`` and sorted; ``labels`` and ``targets`` have that shape too
-    :param num_labels: among all the steps that one path may take
-    """
-
-    def __init__(
-        self, anchors: np.ndarray, labels: np.ndarray, targets: np.ndarray, num_entities: int, num_labels: int
-    ) -> None:
-        self.starts = anchors.searchsorted(np.arange(num_entities + 1))
-        self.labels, self.targets, self.base = labels, targets, num_labels + 1
+    #: Each entity's steps: their labels and their targets.
+    groups: Groups
+    #: Among all the steps that one path may take.
+    num_labels: int
 
     def extend(self, paths: Paths, limit: int | np.ndarray | None = None) -> tuple[np.ndarray, Paths]:
         """Take every step from each path's end, or an even sample of ``limit``.
 
         :returns: the position of the path that each longer one goes on from, and the longer paths
         """
-        ranges = self.starts[paths.ends], self.starts[paths.ends + 1]
+        ranges = self.groups.starts[paths.ends], self.groups.ends[paths.ends]
         sources, found = expand_ranges(*ranges) if limit is None else sample_ranges(*ranges, limit)
-        patterns = paths.patterns[sources] * self.base + self.labels[found] + 1
-        return sources, Paths(paths.owners[sources], patterns, self.targets[found].astype(np.int64, copy=False))
+        labels, targets = self.groups.take(found)
+        patterns = paths.patterns[sources] * (self.num_labels + 1) + labels + 1
+        return sources, Paths(paths.owners[sources], patterns, targets.astype(np.int64, copy=False))
 
 
 class Walker:
@@ -64,8 +60,8 @@ class Walker:
 
     def __init__(self, graph: Graph) -> None:
         self.degrees = graph.degrees
-        labels = Directed.count(graph.num_relations)
-        self.steps = Steps(graph.anchors, graph.relations, graph.targets, graph.num_entities, labels)
+        edges = Groups(graph.starts[:-1], graph.starts[1:], (graph.relations, graph.targets))
+        self.steps = Steps(edges, Directed.count(graph.num_relations))
 
     def walk(self, anchors: np.ndarray) -> Iterator[Paths]:
         """Yield the paths of one, two and three edges. None of the longer ones has an entity twice."""

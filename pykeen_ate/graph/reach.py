@@ -7,12 +7,14 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csgraph
 
-from pykeen_ate.arrays import join, look_up, pack
+from pykeen_ate.arrays import distinct, first_of_groups, look_up, pack
 
 __all__ = ["Reach"]
 
 #: The most side exits to store. A graph that needs more, such as one of citations, is searched at each question.
 MAX_EXITS = 2_000_000
+#: So many searches come before the index is built. A graph that a curator is changing seldom gets more questions.
+MAX_SEARCHES = 64
 
 
 class Reach:
@@ -26,6 +28,7 @@ class Reach:
         #: Each node that has an edge, sorted.
         self.nodes, ends = np.unique(np.concatenate([sources, targets]), return_inverse=True)
         self._ends = ends.reshape(2, -1)
+        self._searches = 0
 
     @cached_property
     def _has_edge(self) -> np.ndarray:
@@ -70,9 +73,19 @@ class Reach:
         found[found] = self._has_edge[0, sources[found]] & self._has_edge[1, targets[found]]
         if found.any():
             sources, targets = sources[found], targets[found]
-            lower, upper = self._components[sources], self._components[targets]
-            found[found] = np.where(lower == upper, self._is_cyclic[sources], self._index.leads(lower, upper))
+            is_inside = self._components[sources] == self._components[targets]
+            found[found] = np.where(is_inside, self._is_cyclic[sources], self._leads_across(sources, targets))
         return found
+
+    def _leads_across(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Do as :meth:`leads` for positions. Within a component the answer means nothing."""
+        if self._searches <= MAX_SEARCHES:
+            forwards, backwards = len(distinct(sources)), len(distinct(targets))
+            self._searches += min(forwards, backwards)
+            if self._searches <= MAX_SEARCHES:
+                way = (self._forward, sources, targets) if forwards <= backwards else (self._backward, targets, sources)
+                return _search(*way)
+        return self._index.leads(self._components[sources], self._components[targets])
 
     def after(self, nodes: np.ndarray) -> np.ndarray:
         """Give these nodes and all that they lead to, sorted."""
@@ -119,13 +132,17 @@ class _TreeCover:
             sets, keys = self._exits
             return found | (keys.searchsorted(pack(sets[lower], starts)) < keys.searchsorted(pack(sets[lower], ends)))
         rows = np.flatnonzero(~found & (self._depths[lower] > self._depths[upper]))
-        rows = rows[lower[rows].argsort()]
-        sources = lower[rows]
-        for source in np.unique(sources)[:, None]:
-            own = rows[join(source, sources)[1]]
-            reached = csgraph.breadth_first_order(self._adjacency, source[0], return_predecessors=False)
-            found[own] = np.isin(upper[own], reached)
+        found[rows] = _search(self._adjacency, lower[rows], upper[rows])
         return found
+
+
+def _search(adjacency: scipy.sparse.csr_array, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Say for ``(n,)`` pairs of different nodes whether a path links them, by one search from each source."""
+    found, order = np.zeros(len(sources), dtype=bool), sources.argsort()
+    for rows in np.split(order, np.flatnonzero(first_of_groups(sources[order])))[1:]:
+        reached = csgraph.breadth_first_order(adjacency, sources[rows[0]], return_predecessors=False)
+        found[rows] = np.isin(targets[rows], reached)
+    return found
 
 
 def _adjacency(sources: np.ndarray, targets: np.ndarray, size: int) -> scipy.sparse.csr_array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pykeen_ate.arrays import lies_inside, look_up, pack
-from pykeen_ate.mentions.linker import Caps, EntityTexts, Linker, Matches, name_costs, table_language
+from pykeen_ate.mentions.linker import Caps, Linker, Matches, name_costs, table_language
 from pykeen_ate.mentions.store import Kind, Mentions
 from pykeen_ate.text.table import TextTable
 
@@ -24,7 +24,7 @@ def link_descriptions(entities: TextTable, *, language: str | None = None, **cap
 
 
 def link_new_entities(
-    old: TextTable, new: TextTable, *, language: str | None = None, old_texts: EntityTexts | None = None, **caps: float
+    old: TextTable, new: TextTable, *, language: str | None = None, known: Linker | None = None, **caps: float
 ) -> Mentions:
     """Give the rows that involve a new entity, whose ids follow the old ones'.
 
@@ -34,12 +34,11 @@ def link_new_entities(
     :param old: The entities that :func:`link_descriptions` was given.
     :param new: The entities to add.
     :param language: That of the old entities' mentions. By default that of their text.
-    :param old_texts: The old entities' texts in that language, which saves time if entities are added often.
+    :param known: The old entities' linker in that language, which saves time if entities are added often.
     :param caps: The fields of :class:`Caps`, as they were for the old entities.
     """
-    language = language or table_language(old)
-    limits = Caps(**caps)  # type: ignore[arg-type]
-    linker = Linker(old + new, limits, language=language, num_known=len(old), known_texts=old_texts)
+    known = known or Linker(old, language=language or table_language(old))
+    linker = Linker(old + new, Caps(**caps), language=known.language, known=known)  # type: ignore[arg-type]
     return _link(linker, first_wanted=len(old))
 
 

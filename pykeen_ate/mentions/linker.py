@@ -1,7 +1,7 @@
 """Finding the names and aliases of entities in text."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,13 +11,12 @@ from pykeen_ate.errors import InputError
 from pykeen_ate.mentions.stems import StemmedTexts, translate_words
 from pykeen_ate.mentions.store import Kind
 from pykeen_ate.text.language import ENGLISH, detect_language
-from pykeen_ate.text.table import TextTable
+from pykeen_ate.text.table import TextRecord, TextTable
 from pykeen_ate.text.tokens import stem
 
 __all__ = [
     "FUNCTION_WORDS",
     "Caps",
-    "EntityTexts",
     "Linker",
     "Matches",
     "is_content_word",
@@ -76,21 +75,26 @@ class EntityTexts:
     """
 
     def __init__(self, entities: TextTable, language: str, first: "EntityTexts | None" = None) -> None:
+        self.num_entities = len(entities)
         rows = [
             (text, position, kind)
-            for position, record in enumerate(entities)
-            for kind, texts in (
-                (Kind.NAME, record.names),
-                (Kind.DESCRIPTION, dict.fromkeys((record.description, record.short_description))),
-            )
+            for position in range(first.num_entities if first else 0, len(entities))
+            for kind, texts in _texts_of(entities[position])
             for text in texts
             if text
         ]
         self.texts = [row[0] for row in rows]
         self.entity = np.array([row[1] for row in rows], dtype=np.int32)
         self.kind = np.array([row[2] for row in rows], dtype=np.int8)
-        rest = StemmedTexts.from_texts(self.texts[len(first.texts) if first else 0 :], language)
-        self.stemmed: StemmedTexts = first.stemmed + rest if first else rest
+        self.stemmed = StemmedTexts.from_texts(self.texts, language)
+        if first:
+            self.texts, self.stemmed = first.texts + self.texts, first.stemmed + self.stemmed
+            self.entity, self.kind = np.append(first.entity, self.entity), np.append(first.kind, self.kind)
+
+
+def _texts_of(record: TextRecord) -> Iterator[tuple[Kind, Iterable[str]]]:
+    yield Kind.NAME, record.names
+    yield Kind.DESCRIPTION, dict.fromkeys((record.description, record.short_description))
 
 
 class Linker:
@@ -102,28 +106,22 @@ class Linker:
     :param entities: The entities; an entity's id is its position.
     :param caps: Which names and how many entities are linked.
     :param language: In which texts are cut into tokens and stemmed.
-    :param num_known: Only the first so many entities count in the statistics. All of them by default.
-    :param known_texts: Those entities' texts, if they are at hand.
+    :param known: The linker of the table's first entities. Only they count in the statistics.
     """
 
     def __init__(
-        self,
-        entities: TextTable,
-        caps: Caps | None = None,
-        *,
-        language: str,
-        num_known: int | None = None,
-        known_texts: EntityTexts | None = None,
+        self, entities: TextTable, caps: Caps | None = None, *, language: str, known: "Linker | None" = None
     ) -> None:
-        self.entities, self.language = entities, language
+        self.entities, self.language, self._known = entities, language, known
         self.caps = caps or Caps()
-        self.num_known = len(entities) if num_known is None else num_known
-        self.entity_texts = texts = EntityTexts(entities, language, known_texts)
+        self.num_known = len(known.entities if known else entities)
+        self.entity_texts = texts = EntityTexts(entities, language, known.entity_texts if known else None)
         self._positions = {word: position for position, word in enumerate(texts.stemmed.words)}
 
         lengths = np.diff(texts.stemmed.starts)
         spellings = np.flatnonzero((texts.kind == Kind.NAME) & (lengths > 0))
         self._edges, names = _build_trie(texts.stemmed, spellings)
+        self._spellings, self._names = spellings, names
         self.num_names = 1 + sum(map(len, self._edges))
 
         # Who bears which name, sorted by name. Of an entity's aliases with equal stems, the first one stands.
@@ -149,8 +147,17 @@ class Linker:
 
     @cached_property
     def entity_matches(self) -> Matches:
-        """The names in the table's own texts."""
-        return self.match(self.entity_texts.stemmed)
+        """The names in the table's own texts. Of known entities' texts, only those that may name another are read."""
+        texts = self.entity_texts.stemmed
+        if self._known is None:
+            return self.match(texts)
+        counts, is_telling = np.bincount(texts.tokens), np.zeros(len(texts.words), dtype=bool)
+        for spelling in self._spellings[len(self._known._spellings) :]:
+            words = texts.tokens[texts.starts[spelling] : texts.starts[spelling + 1]]
+            is_telling[words[counts[words].argmin()]] = True  # a text without a name's rarest word lacks that name
+        is_read = self.entity_texts.entity >= self.num_known
+        is_read[texts.starts.searchsorted(np.flatnonzero(is_telling[texts.tokens]), side="right") - 1] = True
+        return self.match(texts, is_read)
 
     @cached_property
     def frequency(self) -> np.ndarray:
@@ -158,15 +165,18 @@ class Linker:
         matches = self.entity_matches
         matches = matches[self.entity_texts.entity[matches.text] < self.num_known]
         keys = np.sort(pack(matches.name, matches.text))
-        return np.bincount(keys[first_of_groups(keys)] >> 32, minlength=self.num_names)
+        frequency = np.bincount(keys[first_of_groups(keys)] >> 32, minlength=self.num_names)
+        if (known := self._known) is not None:
+            frequency[self._names[: len(known._names)]] = known.frequency[known._names]
+        return frequency
 
-    def match(self, texts: StemmedTexts) -> Matches:
-        """Find every occurrence of every name, whatever the caps say."""
+    def match(self, texts: StemmedTexts, is_read: np.ndarray | None = None) -> Matches:
+        """Find every occurrence of every name, whatever the caps say: in all texts, or in those of a mask."""
         tokens = translate_words(texts.words, self._positions)[texts.tokens]
         text_of_token = np.repeat(np.arange(len(texts.starts) - 1), np.diff(texts.starts))
         is_name = np.diff(self._bearer_starts) > 0
         # All tokens walk down the trie together, one level at a time.
-        starts = np.flatnonzero(tokens >= 0)
+        starts = np.flatnonzero(tokens >= 0 if is_read is None else is_read[text_of_token] & (tokens >= 0))
         nodes = np.zeros(len(starts), dtype=np.int64)
         found = [(starts[:0], starts[:0], nodes[:0])]
         first_node = 1

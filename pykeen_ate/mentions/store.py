@@ -231,6 +231,13 @@ class Mentions:
             **arrays,
         )
 
+    def extended(self, other: "Mentions") -> Self:
+        """Do as :meth:`concatenate` with a few further rows, and sort only those."""
+        joined, (keys, order), (further, rows) = self.concatenate([self, other]), self._by_pair, other._by_pair
+        slots = keys.searchsorted(further, side="right")
+        vars(joined)["_by_pair"] = np.insert(keys, slots, further), np.insert(order, slots, len(self) + rows)
+        return joined
+
     @cached_property
     def digest(self) -> str:
         """A hash of all sentences and rows."""

@@ -105,9 +105,10 @@ def marked(mask):
     return set(itertools.compress(ALL_TRIPLES, mask))
 
 
-@pytest.mark.parametrize("max_exits", [reach.MAX_EXITS, 0])
-def test_logic_agrees_with_a_naive_closure(max_exits, monkeypatch):
+@pytest.mark.parametrize(("max_exits", "max_searches"), [(reach.MAX_EXITS, 0), (0, 0), (0, 10**6)])
+def test_logic_agrees_with_a_naive_closure(max_exits, max_searches, monkeypatch):
     monkeypatch.setattr(reach, "MAX_EXITS", max_exits)
+    monkeypatch.setattr(reach, "MAX_SEARCHES", max_searches)
     for seed in range(30):
         triples = random_triples(seed + max_exits)
         logic, entailed = make_logic([]).over(make_logic([*triples]).graph), naive_entailed(triples)

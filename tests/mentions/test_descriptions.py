@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from pykeen_ate.errors import InputError
 from pykeen_ate.mentions import Kind, link_descriptions, link_new_entities
-from pykeen_ate.mentions.linker import EntityTexts
+from pykeen_ate.mentions.linker import Linker
 from pykeen_ate.text.table import TextRecord, TextTable
 from pykeen_ate.text.tokens import stem, tokenize
 
@@ -81,8 +81,8 @@ def test_new_entities_do_not_affect_each_other(old, new, cap):
     caps = {"max_senses": cap, "max_entities": cap + 1}
     added = list(table(old + new))[len(old) :]
     together = listed(link_new_entities(table(old), TextTable(added), **caps))
-    old_texts = EntityTexts(table(old), "en")
-    assert listed(link_new_entities(table(old), TextTable(added), old_texts=old_texts, **caps)) == together
+    known = Linker(table(old), language="en")
+    assert listed(link_new_entities(table(old), TextTable(added), known=known, **caps)) == together
     alone = listed(link_new_entities(table(old), TextTable(added[:1]), **caps))
     assert [row for row in together if max(row[:2]) <= len(old)] == alone
 

@@ -3,6 +3,7 @@ import logging
 import random
 import shutil
 import sqlite3
+import threading
 
 import numpy as np
 import pytest
@@ -73,6 +74,31 @@ def test_a_dask_cluster_gives_the_same_vectors_and_a_saved_encoder_needs_none(ti
     assert workers
     encoder.save(tmp_path)
     assert load_vectorizer(tmp_path).encode([f"{text} too" for text in texts])[0].any()
+
+
+def test_a_worker_that_is_lost_in_a_shard_costs_only_that_shard(tiny_transformer, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    texts, compute = random_texts(90), SentenceEncoder._compute
+    expected, started, is_lost = SentenceEncoder(tiny_transformer).encode(texts)[0], [], threading.Event()
+
+    def lose_the_third(encoder, shard):
+        started.append(shard[0])
+        if len(started) == 3:
+            worker = distributed.get_worker()
+            cluster.sync(cluster.scheduler.remove_worker, worker.address, stimulus_id="lost")
+            is_lost.set()
+        return compute(encoder, shard)
+
+    monkeypatch.setattr("pykeen_ate.text.sentence_encoder._TEXTS_PER_SHARD", 16)
+    monkeypatch.setattr(SentenceEncoder, "_compute", lose_the_third)
+    options = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        vectors = SentenceEncoder(tiny_transformer, scheduler=cluster.scheduler_address).encode(texts)[0]
+        assert is_lost.is_set()
+        assert len(cluster.scheduler.workers) == 1
+    np.testing.assert_array_equal(vectors, expected)
+    assert started.count(started[2]) == 2
+    assert len(started) < 2 * len(set(started))
 
 
 def test_a_batch_has_a_shape_that_its_length_decides(tiny_transformer):

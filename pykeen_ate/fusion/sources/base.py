@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.graph import Graph
 
@@ -44,6 +45,10 @@ class View(ABC):
 
     def score_all(self, queries: Queries) -> Tensor | None:
         """Score all entities, to shape ``(batch, entities)``. This only orders those that are not on the shortlist."""
+        return None
+
+    def revised(self, revision: Revision) -> "View | None":
+        """Give the view after a small change, and leave this one as it is. ``None`` lets the source look afresh."""
         return None
 
 

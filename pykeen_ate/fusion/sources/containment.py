@@ -7,6 +7,7 @@ from scipy import sparse
 from sparse_dot_topn import sp_matmul_topn
 
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources.base import Columns, Source, View
 from pykeen_ate.fusion.spaces import by_term, row_products
 from pykeen_ate.fusion.text import Text
@@ -37,6 +38,9 @@ class _Containment(View):
         parts = (0, text.terms.shares[:old]), (old, text.terms.shares[old:])
         self.indexes = [(first, by_term(rows)) for first, rows in parts if rows.shape[0]]
         self.shares, self.weights = self.terms.shares, self.terms.weights
+
+    def revised(self, revision: Revision) -> View | None:
+        return None if len(revision.entities) else self
 
     def propose(self, queries: Queries) -> Iterator[Proposal]:
         words, parts = sparse.csr_matrix(self.terms.in_text[queries.anchors] + self.terms.in_names[queries.anchors]), []

@@ -1,11 +1,13 @@
 """Degrees, and the statistics by which a relation is known in place of its id."""
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
 
 from pykeen_ate.arrays import join, rank_in_groups, stable_order, unpack
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
@@ -67,6 +69,13 @@ class _Counts(View):
         order = order[rank_in_groups(relations[order]) < _COMMON_ANSWERS]
         #: Each directed relation's most common answers, sorted by relation.
         self.common = Directed.opposite(relations[order]), entities[order], counts[order]
+
+    def revised(self, revision: Revision) -> View | None:
+        if not revision.keeps_statistics:
+            return None
+        other = copy.copy(self)
+        other.graph, other.missing = revision.graph, self.missing.over(revision.graph)
+        return other
 
     def propose(self, queries: Queries) -> Iterator[Proposal]:
         relations, answers, counts = self.common

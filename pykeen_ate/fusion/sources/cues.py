@@ -1,11 +1,14 @@
 """Mentions, counted: how often a mention's place and its neighbouring words go with a relation in this graph."""
 
+import copy
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from pykeen_ate.arrays import distinct, look_up, pack
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.fusion.text_links import WORD_CUES, Place
@@ -33,43 +36,66 @@ class CueSource(Source):
         return _Cues(graph, text)
 
 
-class _Rates:
+class _Rates(NamedTuple):
     """For each value of a cue, the share of its rows whose two entities a directed relation links."""
 
-    def __init__(
-        self, cues: np.ndarray, is_counted: np.ndarray, linked_rows: np.ndarray, relations: np.ndarray
-    ) -> None:
-        self.cues, self.totals = cues, np.bincount(cues, is_counted)
-        self.keys, self.hits = np.unique(pack(self.cues[linked_rows], relations), return_counts=True)
+    #: Each row's value, and each value's number of rows that count.
+    cues: np.ndarray = np.empty(0, np.int32)
+    totals: np.ndarray = np.empty(0)
+    #: Tables that add up: sorted keys of a value and a relation, and how many rows it links.
+    hits: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
+
+    def with_rows(self, cues: np.ndarray, is_counted: np.ndarray) -> "_Rates":
+        """Take the values of all rows, and count those of the further rows that a mask marks."""
+        totals = np.bincount(cues[len(self.cues) :], is_counted, len(self.totals)).astype(float)
+        totals[: len(self.totals)] += self.totals
+        return _Rates(cues, totals, self.hits)
+
+    def with_hits(self, rows: np.ndarray, relations: np.ndarray, sign: int) -> "_Rates":
+        keys, counts = np.unique(pack(self.cues[rows], relations), return_counts=True)
+        return self._replace(hits=(*self.hits, (keys, sign * counts)))
 
     def __call__(self, rows: np.ndarray, relations: np.ndarray, prior: np.ndarray | float = 0.0) -> np.ndarray:
-        hits = look_up(pack(self.cues[rows], relations), self.keys, self.hits, default=0)
+        keys = pack(self.cues[rows], relations)
+        hits = sum(look_up(keys, *table, default=0) for table in self.hits)
         return (hits + _SMOOTHING * prior) / (self.totals[self.cues[rows]] + _SMOOTHING)
 
 
 class _Cues(View):
     def __init__(self, graph: Graph, text: Text) -> None:
-        self.graph, self.text, self.mentions, self.places = graph, text, text.mentions, text.places.places
-        mentions = text.mentions
-        edges, rows, swapped = mentions.find(graph.anchors, graph.targets)
-        edges, rows = edges[~swapped], rows[~swapped]
-        is_counted = ~graph.is_new[mentions.first] & ~graph.is_new[mentions.second]
-        counts = is_counted, rows, graph.relations[edges]
-        self.by_place, *self.by_words = (_Rates(cues, *counts) for cues in text.places.cues)
+        self.rates = [_Rates()] * (1 + len(WORD_CUES))
+        #: Each directed relation's edges, and those of them whose anchor names their answer.
+        self.sizes = self.named = np.zeros(Directed.count(graph.num_relations))
+        self._look_at(graph, text)
+        self._count(graph.anchors, graph.relations, graph.targets, sign=1)
 
-        num_directed = Directed.count(graph.num_relations)
-        named, sizes = (
-            np.bincount(x, minlength=num_directed) for x in (graph.relations[distinct(edges)], graph.relations)
-        )
-        self.named_share = named / (sizes + 1)
+    def _look_at(self, graph: Graph, text: Text) -> None:
+        self.graph, self.text, self.mentions, self.places = graph, text, text.mentions, text.places.places
+        if (known := len(self.rates[0].cues)) < len(self.mentions):
+            is_counted = ~graph.is_new[self.mentions.first[known:]] & ~graph.is_new[self.mentions.second[known:]]
+            self.rates = [x.with_rows(own, is_counted) for x, own in zip(self.rates, text.places.cues, strict=True)]
+
+    def _count(self, anchors: np.ndarray, relations: np.ndarray, targets: np.ndarray, *, sign: int) -> None:
+        edges, rows, swapped = self.mentions.find(anchors, targets)
+        edges, rows = edges[~swapped], rows[~swapped]
+        self.rates = [rates.with_hits(rows, relations[edges], sign) for rates in self.rates]
+        self.sizes = self.sizes + sign * np.bincount(relations, minlength=len(self.sizes))
+        self.named = self.named + sign * np.bincount(relations[distinct(edges)], minlength=len(self.sizes))
+
+    def revised(self, revision: Revision) -> View:
+        other = copy.copy(self)
+        other._look_at(revision.graph, revision.text)
+        other._count(*Directed.both_ways(revision.added).T, sign=1)
+        other._count(*Directed.both_ways(revision.removed).T, sign=-1)
+        return other
 
     def _read(self, queries: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """List the anchors' mentions: the query, the other entity, the row, whether it is swapped, and the rates."""
         owners, rows, swapped = self.text.places.of_entities(queries.anchors)
         others = np.where(swapped, self.mentions.first[rows], self.mentions.second[rows]).astype(np.int64)
         relations = Directed.opposite(queries.relations[owners], swapped)
-        by_place = self.by_place(rows, relations)
-        by_words = [rates(rows, relations, by_place) for rates in self.by_words]
+        by_place = self.rates[0](rows, relations)
+        by_words = [rates(rows, relations, by_place) for rates in self.rates[1:]]
         rates = np.stack([by_place, *by_words, np.sqrt(by_place * np.mean(by_words, axis=0))])
         return owners, others, rows, swapped, rates * (self.places[rows] != Place.NEGATED)
 
@@ -99,13 +125,14 @@ class _Cues(View):
             "name's length": np.log1p(lengths),
             "main name": mentions.name_rank[rows] == 0,
         }
+        named_share = self.named / (self.sizes + 1)
         supports = self.places[rows] != Place.NEGATED
         return {
             **columns,
             **dict(zip(_PLACES, flags, strict=True)),
             **{name: pairs.largest(positions, values * supports) for name, values in about_the_name.items()},
-            "edges named by anchors": self.named_share[pairs.relations],
-            "edges named by answers": self.named_share[Directed.opposite(pairs.relations)],
+            "edges named by anchors": named_share[pairs.relations],
+            "edges named by answers": named_share[Directed.opposite(pairs.relations)],
             "anchor is described": self.text.is_described[pairs.anchors],
             "candidate is described": self.text.is_described[pairs.candidates],
         }

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from scipy import sparse, special
 
-from pykeen_ate.arrays import distinct, pack, sample_ranges, unpack
+from pykeen_ate.arrays import Groups, distinct, expand_ranges, has_keys, pack, sample_ranges, unpack
 from pykeen_ate.fusion.mention_reader import MentionReader
 from pykeen_ate.fusion.on_demand import LastValue, OnDemand
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources.base import Columns, Source, View
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.fusion.text_links import Place
@@ -48,28 +49,54 @@ class MentionSource(Source):
         self.reader.fit(text, graph)
 
     def view(self, graph: Graph, text: Text) -> "MentionView":
-        return MentionView(graph, text, self.reader, self._cache.get(self.reader, text, lambda: self._states(text)))
+        states = self._cache.get(self.reader, text, lambda: _states(self.reader, text))
+        return MentionView(graph, text, self.reader, states, _all_rivals(graph, text))
 
-    def _states(self, text: Text) -> OnDemand:
-        read = self.reader.reading(text)
-        return OnDemand(len(text.mentions), lambda rows: [read(rows).cpu().numpy()], _MAX_STATE_BYTES)
+
+def _states(reader: MentionReader, text: Text) -> OnDemand:
+    read = reader.reading(text)
+    return OnDemand(len(text.mentions), lambda rows: [read(rows).cpu().numpy()], _MAX_STATE_BYTES)
+
+
+def _all_rivals(graph: Graph, text: Text) -> Groups:
+    """List each entity's rows with the old entities that it is not linked to, and whether each is swapped."""
+    mentions, places = text.mentions, text.places
+    is_open = places.places != Place.NEGATED
+    is_open[mentions.find(graph.triples[:, 0], graph.triples[:, 2])[1]] = False
+    is_rival = np.concatenate([is_open & ~graph.is_new[x] for x in (mentions.second, mentions.first)])
+    kept = np.flatnonzero(is_rival[places.by_entity])
+    rows, starts = places.by_entity[kept], kept.searchsorted(places.starts)
+    swapped = rows >= len(mentions)
+    return Groups(starts[:-1], starts[1:], (rows - swapped * np.int32(len(mentions)), swapped))
+
+
+def _some_rivals(graph: Graph, text: Text, entities: np.ndarray) -> Groups:
+    """Do as :func:`_all_rivals` for some sorted entities only."""
+    owners, rows, swapped = text.places.of_entities(entities)
+    others = np.where(swapped, text.mentions.first[rows], text.mentions.second[rows])
+    positions, edges = expand_ranges(graph.starts[entities], graph.starts[entities + 1])
+    is_linked = has_keys(np.sort(pack(positions, graph.targets[edges])), pack(owners, others))
+    kept = (text.places.places[rows] != Place.NEGATED) & ~is_linked & ~graph.is_new[others]
+    return Groups.of(entities[owners[kept]], graph.num_entities, rows[kept], swapped[kept] == 1)
 
 
 class MentionView(View):
     """Reads every row but the negated ones, such as "non-X"."""
 
-    def __init__(self, graph: Graph, text: Text, reader: MentionReader, states: OnDemand) -> None:
+    def __init__(self, graph: Graph, text: Text, reader: MentionReader, states: OnDemand, rivals: Groups) -> None:
         self.reader, self.mentions, self.places, self.states = reader, text.mentions, text.places, states
-        self.is_read = text.places.places != Place.NEGATED
-        # An entity's rivals are its rows with the old entities that the graph does not link it to yet.
-        is_open = self.is_read.copy()
-        is_open[self.mentions.find(graph.triples[:, 0], graph.triples[:, 2])[1]] = False
-        is_rival = np.concatenate([is_open & ~graph.is_new[x] for x in (self.mentions.second, self.mentions.first)])
-        kept = np.flatnonzero(is_rival[self.places.by_entity])
-        self._rivals, self._starts = self.places.by_entity[kept], kept.searchsorted(self.places.starts)
+        self.is_read, self._rivals = text.places.places != Place.NEGATED, rivals
+        #: Zero where they are not read yet, so that only the rows that are take memory.
         self._totals = None
         if graph.num_entities * Directed.count(graph.num_relations) <= _MAX_TOTALS:
-            self._totals = np.full((graph.num_entities, Directed.count(graph.num_relations)), np.nan, np.float32)
+            self._totals = np.zeros((graph.num_entities, Directed.count(graph.num_relations)), np.float32)
+
+    def revised(self, revision: Revision) -> View:
+        graph, text, further = revision.graph, revision.text, slice(len(self.mentions), None)
+        touched = distinct(np.concatenate([revision.ends, text.mentions.first[further], text.mentions.second[further]]))
+        states = _states(self.reader, text) if len(revision.entities) else self.states
+        rivals = self._rivals.replaced(touched, _some_rivals(graph, text, touched))
+        return MentionView(graph, text, self.reader, states, rivals)
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.reader.words.device)
@@ -106,9 +133,9 @@ class MentionView(View):
 
     def _sample_rivals(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """List rivals: each one's entity's position, its row, whether it is swapped, and how many it stands for."""
-        starts, ends = self._starts[entities], self._starts[entities + 1]
+        starts, ends = self._rivals.starts[entities], self._rivals.ends[entities]
         owners, found = sample_ranges(starts, ends, _MAX_RIVALS)
-        swapped, rows = np.divmod(self._rivals[found], max(1, len(self.mentions)))
+        rows, swapped = self._rivals.take(found)
         return owners, rows, swapped, np.maximum((ends - starts) / _MAX_RIVALS, 1)[owners]
 
     def _totals_of_all_relations(self, entities: np.ndarray) -> np.ndarray:
@@ -126,11 +153,11 @@ class MentionView(View):
             owners, rows, swapped, weights = self._sample_rivals(entities)
             chances = special.expit(self._logits(rows, relations[owners], swapped))
             return np.log(np.bincount(owners, weights * chances, len(keys)) + _SMALLEST_TOTAL)[positions]
-        unread = distinct(entities[np.isnan(self._totals[entities, relations])])
+        unread = distinct(entities[self._totals[entities, relations] == 0])
         for start in range(0, len(unread), _ENTITIES_PER_CHUNK):
             chunk = unread[start : start + _ENTITIES_PER_CHUNK]
-            self._totals[chunk] = self._totals_of_all_relations(chunk)
-        return np.log(self._totals[entities, relations] + _SMALLEST_TOTAL)
+            self._totals[chunk] = self._totals_of_all_relations(chunk) + _SMALLEST_TOTAL
+        return np.log(self._totals[entities, relations])
 
     def describe(self, pairs: Pairs) -> Columns:
         positions, rows, swapped, logits = self.read(pairs.edges)

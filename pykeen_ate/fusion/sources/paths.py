@@ -1,11 +1,13 @@
 """Paths from the anchor to the candidate: through the graph alone, and with the text's links as further edges."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import copy
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pykeen_ate.arrays import first_of_groups
+from pykeen_ate.arrays import Groups, first_of_groups
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.fusion.text_links import Place
@@ -27,11 +29,16 @@ def _columns(shapes: Sequence[str]) -> tuple[str, ...]:
 class _RuleView(View):
     """Counts the paths of each shape, and weighs them by the rules that are mined from the graph."""
 
-    def __init__(self, graph: Graph, walk: Callable[[np.ndarray], Iterable[Paths]], shapes: Sequence[str]) -> None:
-        self.walk, self.rules, self.shapes = walk, PathRules(graph, walk), shapes
+    def __init__(self, walker: "Walker | _TextWalker", rules: PathRules, shapes: Sequence[str]) -> None:
+        self.walker, self.rules, self.shapes = walker, rules, shapes
+
+    def revised(self, revision: Revision) -> View:
+        walker = self.walker.revised(revision) if isinstance(self.walker, _TextWalker) else Walker(revision.graph)
+        rules = self.rules if revision.keeps_statistics else PathRules(revision.graph, walker.walk)
+        return _RuleView(walker, rules, self.shapes)
 
     def _paths(self, queries: Queries) -> list[Paths]:
-        return list(self.walk(queries.anchors))
+        return list(self.walker.walk(queries.anchors))
 
     def propose(self, queries: Queries) -> Iterator[Proposal]:
         paths = Paths(*map(np.concatenate, zip(*queries.once(self._paths), strict=True)))
@@ -61,7 +68,8 @@ class PathSource(Source):
     columns = _columns(_SHAPES)
 
     def view(self, graph: Graph, text: Text) -> View:
-        return _RuleView(graph, Walker(graph).walk, self._SHAPES)
+        walker = Walker(graph)
+        return _RuleView(walker, PathRules(graph, walker.walk), self._SHAPES)
 
 
 class AnalogySource(Source):
@@ -75,7 +83,8 @@ class AnalogySource(Source):
     columns = _columns(_SHAPES)
 
     def view(self, graph: Graph, text: Text) -> View:
-        return _RuleView(graph, _TextWalker(graph, text).walk, self._SHAPES)
+        walker = _TextWalker(graph, text)
+        return _RuleView(walker, PathRules(graph, walker.walk), self._SHAPES)
 
 
 class _TextWalker:
@@ -87,35 +96,49 @@ class _TextWalker:
     MAX_STEPS = 32
 
     def __init__(self, graph: Graph, text: Text) -> None:
-        self.is_new = graph.is_new
-        links, first_label = self._links(text), Directed.count(graph.num_relations)
+        self.is_new, self._first_label = graph.is_new, Directed.count(graph.num_relations)
+        links = self._links(text)
+        self._num_labels = self._first_label + Directed.count(links.num_relations)
+        self.edges, (self.links, self.naming) = self._steps(graph, 0), self._link_steps(links)
+
+    def revised(self, revision: Revision) -> "_TextWalker":
+        """Find the links again only of the added entities, and of those that they are linked to."""
+        other = copy.copy(self)
+        other.is_new = revision.graph.is_new
+        other.edges = other._steps(revision.graph, 0)
+        if len(revision.entities):
+            touched = np.union1d(revision.entities, self._links(revision.text, revision.entities).targets)
+            pairs = zip((self.links, self.naming), other._link_steps(self._links(revision.text, touched)), strict=True)
+            other.links, other.naming = (x._replace(groups=x.groups.replaced(touched, y.groups)) for x, y in pairs)
+        return other
+
+    def _steps(self, edges: Graph, offset: int, is_wanted: np.ndarray | bool = True) -> Steps:
+        queries = edges.query_of_edge
+        old_answers = np.bincount(queries, ~self.is_new[edges.targets])[queries]
+        kept = (old_answers <= self.MAX_ANSWERS) & is_wanted
+        columns = (offset + edges.relations[kept]).astype(np.int32), edges.targets[kept].astype(np.int32)
+        return Steps(Groups.of(edges.anchors[kept], len(self.is_new), *columns), self._num_labels)
+
+    def _link_steps(self, links: Graph) -> tuple[Steps, Steps]:
+        """Give the steps along all links, and those along the mentions."""
         is_naming = Directed.relation(links.relations) < len(self.PLACES)
+        return self._steps(links, self._first_label), self._steps(links, self._first_label, is_naming)
 
-        def steps(edges: Graph, offset: int, is_wanted: np.ndarray | bool = True) -> Steps:
-            queries = edges.query_of_edge
-            old_answers = np.bincount(queries, ~self.is_new[edges.targets])[queries]
-            kept = (old_answers <= self.MAX_ANSWERS) & is_wanted
-            columns = (
-                edges.anchors[kept],
-                (offset + edges.relations[kept]).astype(np.int32),
-                edges.targets[kept].astype(np.int32),
-            )
-            return Steps(*columns, graph.num_entities, first_label + Directed.count(links.num_relations))
-
-        self.edges, self.links = steps(graph, 0), steps(links, first_label)
-        self.naming = steps(links, first_label, is_naming)
-
-    def _links(self, text: Text) -> Graph:
-        mentions, places = text.mentions, text.places.places
-        is_link = np.isin(places, self.PLACES) & (mentions.senses <= self.MAX_SENSES)
-        parts = [np.stack([mentions.first, places, mentions.second], axis=1)[is_link]]
-        kinds = len(self.PLACES)
+    def _links(self, text: Text, wanted: np.ndarray | None = None) -> Graph:
+        """Give all links, or those with an end among the wanted entities."""
+        mentions, size, kinds = text.mentions, len(text.entities), len(self.PLACES)
+        rows = slice(None) if wanted is None else text.places.of_entities(wanted)[1]
+        columns = mentions.first[rows], text.places.places[rows], mentions.second[rows]
+        is_link = np.isin(columns[1], self.PLACES) & (mentions.senses[rows] <= self.MAX_SENSES)
+        parts = [np.stack([column[is_link] for column in columns], axis=1)]
+        is_wanted = np.ones(size, dtype=bool) if wanted is None else np.bincount(wanted, minlength=size) > 0
         for space in (text.meaning, text.letters):
-            entities, others, _ = space.nearest(np.arange(len(text.entities)), self.SIMILAR_TEXTS)
-            is_nearest = first_of_groups(entities)
-            parts.append(np.stack([entities, kinds + is_nearest, others], axis=1))
+            near = np.flatnonzero(is_wanted | is_wanted[space.neighbours[:, : self.SIMILAR_TEXTS]].any(axis=1))
+            owners, others, _ = space.nearest(near, self.SIMILAR_TEXTS)
+            links = np.stack([near[owners], kinds + first_of_groups(owners), others], axis=1)
+            parts.append(links[is_wanted[links[:, ::2]].any(axis=1)])
             kinds += 2
-        return Graph(np.concatenate(parts), len(text.entities), kinds)
+        return Graph(np.concatenate(parts), size, kinds)
 
     def _extend(self, steps: Steps, paths: Paths, anchors: np.ndarray) -> Paths:
         """Go on from any entity but a new one, whose links must not change the evidence about the old ones."""
