@@ -61,7 +61,7 @@ def test_training_and_advice_do_not_depend_on_how_many_batches_run_at_once(monke
     results, threads, describe = [], set(), Evidence.describe
     monkeypatch.setattr(Evidence, "describe", lambda *args: threads.add(threading.get_ident()) or describe(*args))
     for workers in (1, 3):
-        for module in ("evidence", "neighbours"):
+        for module in ("evidence", "fitting", "neighbours"):
             monkeypatch.setattr(f"pykeen_ate.fusion.{module}.count_workers", lambda count=workers: count)
         result = pykeen_ate.train(toy_dataset(), epochs=1, model_kwargs={"encoder": "skipgram"})
         pykeen_ate.save(result, tmp_path / str(workers))

@@ -1,16 +1,20 @@
 """Fitting gates: to rank a query's candidates, or to say whether a triple is true."""
 
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
+from more_itertools import consume
 from torch import Tensor
 from torch.nn import functional as F
 
 from pykeen_ate.fusion.examples import RankingExamples
-from pykeen_ate.nn.gate import Gate
+from pykeen_ate.nn.gate import CrossFittedGate, Gate
+from pykeen_ate.progress import progress
+from pykeen_ate.threads import count_workers, in_threads
 
-__all__ = ["Schedule", "fit_ranking", "fit_truth", "sample_of", "score_examples"]
+__all__ = ["Schedule", "cross_fit_ranking", "fit_ranking", "fit_truth", "sample_of", "score_examples"]
 
 _SAMPLE_SIZE = 50_000
 _SMALLEST_BATCH, _LARGEST_BATCH, _STEPS_PER_EPOCH = 32, 128, 50
@@ -30,20 +34,24 @@ def sample_of(features: Tensor) -> Tensor:
     return features[:: 1 + len(features) // _SAMPLE_SIZE].float()
 
 
-@torch.enable_grad()
-def _descend(gate: Gate, rows: Tensor, loss: Callable[[Tensor], Tensor], schedule: Schedule) -> None:
-    """Minimise the loss of shuffled batches of rows."""
+def _plan(gate: Gate, rows: Tensor, loss: Callable[[Tensor], Tensor], schedule: Schedule) -> Callable[[], None]:
+    """Shuffle rows into batches, and give what minimises their loss. That draws no random number."""
     epochs, rate, weight_decay = schedule
     batch_size = max(_SMALLEST_BATCH, min(_LARGEST_BATCH, len(rows) // _STEPS_PER_EPOCH))
     batches = [x for _ in range(epochs if len(rows) else 0) for x in rows[torch.randperm(len(rows))].split(batch_size)]
-    gate.requires_grad_(True)
-    optimizer = torch.optim.AdamW(gate.parameters(), weight_decay=weight_decay, fused=True)
-    for step, batch in enumerate(batches):
-        optimizer.param_groups[0]["lr"] = rate * (1 - step / len(batches))
-        loss(batch).backward()
-        optimizer.step()
-        optimizer.zero_grad()
-    gate.requires_grad_(False)
+
+    @torch.enable_grad()
+    def descend() -> None:
+        gate.requires_grad_(True)
+        optimizer = torch.optim.AdamW(gate.parameters(), weight_decay=weight_decay, fused=True)
+        for step, batch in enumerate(batches):
+            optimizer.param_groups[0]["lr"] = rate * (1 - step / len(batches))
+            loss(batch).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        gate.requires_grad_(False)
+
+    return descend
 
 
 def _run(gate: Gate, examples: RankingExamples, rows: Tensor, columns: Tensor | slice = slice(None)) -> Tensor:
@@ -57,34 +65,37 @@ def score_examples(gate: Gate, examples: RankingExamples, columns: Tensor) -> Te
     return torch.cat([_run(gate, examples, rows, columns).cpu()[examples.cells(rows)[1]] for rows in chunks])
 
 
-def fit_ranking(
-    gate: Gate,
-    examples: RankingExamples,
-    schedule: Schedule,
-    *,
-    start: Tensor | None = None,
-    without_fold: int | None = None,
-) -> None:
-    """Go on from a gate's present weights.
-
-    :param start: shape ``(pairs,)``; logits to which the gate's are added
-    :param without_fold: keeps the gate from every edge that answers a query of this fold, in either direction
-    """
-
+def _plan_ranking(
+    gate: Gate, examples: RankingExamples, schedule: Schedule, start: Tensor | None = None, fold: int | None = None
+) -> Callable[[], None]:
     def loss(rows: Tensor) -> Tensor:
         logits = _run(gate, examples, rows)
         if start is not None:
             logits = logits + start[examples.cells(rows)[0]].to(logits)
-        return examples.loss(logits, rows, without_fold)
+        return examples.loss(logits, rows, fold)
 
+    usable = torch.arange(len(examples))
+    return _plan(gate, usable if fold is None else usable[examples.folds != fold], loss, schedule)
+
+
+def fit_ranking(gate: Gate, examples: RankingExamples, schedule: Schedule) -> None:
+    """Go on from a gate's present weights."""
     if len(examples.features):
-        usable = torch.arange(len(examples))
-        _descend(
-            gate,
-            usable if without_fold is None else usable[examples.folds != without_fold],
-            loss,
-            schedule,
-        )
+        _plan_ranking(gate, examples, schedule)()
+
+
+def cross_fit_ranking(ranker: CrossFittedGate, examples: RankingExamples, schedule: Schedule, start: Tensor) -> None:
+    """Fit each gate afresh, without every edge that answers a query of its fold, in either direction.
+
+    :param start: shape ``(pairs,)``; logits to which the gates' are added
+    """
+    plans, sample = [], sample_of(examples.features)
+    for fold, gate in enumerate(ranker.gates):
+        gate.restart(sample)
+        plans.append(_plan_ranking(gate, examples, schedule, start, fold))
+    # All at once, so that no core waits for the last one.
+    fitted = in_threads(operator.call, plans, len(plans) if count_workers() > 1 else 1)
+    consume(progress(fitted, "Fitting the ranker", total=len(plans)))
 
 
 def fit_truth(
@@ -112,4 +123,4 @@ def fit_truth(
         )
 
     gate.restart(sample_of(features))
-    _descend(gate, rows, loss, schedule)
+    _plan(gate, rows, loss, schedule)()

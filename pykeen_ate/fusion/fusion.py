@@ -16,7 +16,7 @@ from pykeen_ate.datasets import LabelledTriples
 from pykeen_ate.errors import InputError
 from pykeen_ate.fusion.evidence import Evidence
 from pykeen_ate.fusion.examples import RankingExamples, query_folds
-from pykeen_ate.fusion.fitting import Schedule, fit_ranking, fit_truth, sample_of, score_examples
+from pykeen_ate.fusion.fitting import Schedule, cross_fit_ranking, fit_ranking, fit_truth, sample_of, score_examples
 from pykeen_ate.fusion.layout import Layout, to_matrix
 from pykeen_ate.fusion.pairs import Pairs, Queries
 from pykeen_ate.fusion.prior import HIDDEN_DIM, VERDICT_COLUMNS, Prior, run_gate
@@ -311,9 +311,7 @@ class Fusion(nn.Module):
         examples.features[:, -1] = start
         self.prior_weight.fill_(1 - _plenty(examples) * (1 - _PRIOR_WEIGHT))
         schedule = Schedule(_epochs(len(examples), _FEWEST_RANKING_EPOCHS), _plenty(examples) * _RATE, _WEIGHT_DECAY)
-        for fold, gate in enumerate(progress(self.ranker.gates, "Fitting the ranker")):
-            gate.restart(sample_of(examples.features))
-            fit_ranking(gate, examples, schedule, start=float(self.prior_weight) * start, without_fold=fold)
+        cross_fit_ranking(self.ranker, examples, schedule, float(self.prior_weight) * start)
 
     def _fit_classifier(self, features: Tensor, triples: np.ndarray, labels: Tensor) -> None:
         assert self.classifier is not None

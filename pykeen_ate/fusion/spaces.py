@@ -6,10 +6,21 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from pykeen_ate.arrays import expand_ranges, pack, rank_in_groups, to_starts
+from pykeen_ate.arrays import distinct, expand_ranges, pack, rank_in_groups, to_starts
 from pykeen_ate.fusion.on_demand import OnDemand
 
-__all__ = ["Profiles", "Rows", "Terms", "TfIdf", "by_term", "heaviest_terms", "profiles", "row_products", "unit_rows"]
+__all__ = [
+    "Profiles",
+    "Rows",
+    "Terms",
+    "TfIdf",
+    "by_term",
+    "heaviest_terms",
+    "products_with",
+    "profiles",
+    "row_products",
+    "unit_rows",
+]
 
 #: shape: ``(entities, dim)``; each row has length 1 or 0
 Rows: TypeAlias = np.ndarray | sparse.csr_array
@@ -19,6 +30,8 @@ _MAX_TERMS, _MAX_MEMBERS = 64, 32
 #: A term that more entities have does not help to find neighbours, and would make the search quadratic.
 _MAX_BEARERS = 1000
 _TINY = 1e-9
+#: The most cells of a dense table of a batch's terms.
+_MAX_CELLS = 2**21
 
 
 def unit_rows(rows: Rows) -> Rows:
@@ -141,16 +154,37 @@ class Profiles:
 
         self.rows, self._sums = rows, OnDemand(len(starts) - 1, compute)
 
-    def likeness(self, groups: np.ndarray, entities: np.ndarray) -> np.ndarray:
-        """Give the product of each range's profile and an entity's row."""
+    def take(self, groups: np.ndarray) -> Rows:
+        """Give some ranges' profiles. A sparse one may hold explicit zeros."""
         if isinstance(self.rows, np.ndarray):
-            return np.einsum("ij,ij->i", *self._sums.take(groups), self.rows[entities])
-        groups, positions = np.unique(groups, return_inverse=True)
+            return self._sums.take(groups)[0]
         values, terms = self._sums.take(groups)
-        is_used = values > 0
-        entries = values[is_used], terms[is_used], to_starts(is_used.sum(axis=1)).astype(np.int32)
-        sums = sparse.csr_array(entries, shape=(len(groups), self.rows.shape[1]))
-        return row_products(sums, positions, self.rows, entities)
+        entries = values.ravel(), terms.ravel(), np.arange(len(groups) + 1, dtype=np.int32) * _MAX_TERMS
+        return sparse.csr_array(entries, shape=(len(groups), self.rows.shape[1]))
+
+
+def products_with(few: Rows, owners: np.ndarray) -> Callable[[Rows], np.ndarray]:
+    """Give what multiplies row ``i`` of a table with ``few[owners[i]]``, for each ``i``."""
+    if isinstance(few, np.ndarray):
+        return lambda rows: np.einsum("ij,ij->i", few[owners], rows)
+    if few.shape[0] * few.nnz > _MAX_CELLS:
+        return lambda rows: _without_zeros(few[owners]).multiply(_without_zeros(rows)).sum(axis=1).astype(np.float32)
+    # The few rows have few terms, so they fit into a dense table. Its first column stands for all other terms.
+    terms, columns = distinct(few.indices), np.zeros(few.shape[1], dtype=np.uint16)
+    columns[terms] = 1 + np.arange(len(terms))
+    table = np.zeros((few.shape[0], 1 + len(terms)), dtype=np.float32)
+    np.add.at(table, (np.repeat(np.arange(len(table)), np.diff(few.indptr)), columns[few.indices]), few.data)
+
+    def multiply(rows: sparse.csr_array) -> np.ndarray:
+        cells = np.repeat((owners * table.shape[1]).astype(np.int32), np.diff(rows.indptr)) + columns.take(rows.indices)
+        return sparse.csr_array((rows.data, cells, rows.indptr), shape=(len(owners), table.size)) @ table.ravel()
+
+    return multiply
+
+
+def _without_zeros(rows: sparse.csr_array) -> sparse.csr_array:
+    rows.eliminate_zeros()
+    return rows
 
 
 def row_products(left: Rows, rows: np.ndarray, right: Rows, others: np.ndarray) -> np.ndarray:

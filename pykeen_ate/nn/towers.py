@@ -1,6 +1,7 @@
 """Two small networks that match a query's text with a candidate's."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -23,10 +24,14 @@ class _Tower(nn.Module):
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
-    def forward(self, x: Tensor, modulation: tuple[Tensor, ...] | None = None) -> Tensor:
+    def begin(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Apply the layers that come before the modulation."""
         with training_precision(self, x.device):
-            hidden, direct = linear(x, self.hidden.weight, self.hidden.bias), linear(x, self.linear)
-            if modulation is not None:
+            return linear(x, self.hidden.weight, self.hidden.bias), linear(x, self.linear)
+
+    def finish(self, hidden: Tensor, direct: Tensor, modulation: Sequence[Tensor] = ()) -> Tensor:
+        with training_precision(self, hidden.device):
+            if modulation:
                 hidden_scale, hidden_shift, scale, shift = modulation
                 hidden, direct = hidden * (1 + hidden_scale) + hidden_shift, direct * (1 + scale) + 0.1 * shift
             output = linear(F.gelu(hidden), self.output.weight, self.output.bias)
@@ -51,10 +56,21 @@ class Towers(nn.Module):
 
     def queries(self, anchors: Tensor, relations: Tensor) -> Tensor:
         """Map text vectors, shape ``(batch, text_dim)``, and directed relations to vectors ``(batch, dim)``."""
+        return self._finish_queries(*self.query_tower.begin(anchors), relations)
+
+    def prepare(self, anchors: Tensor) -> Tensor:
+        """Do the part of :meth:`queries` that needs no relation, to shape ``(batch, hidden_dim + dim)``."""
+        return torch.cat(self.query_tower.begin(anchors), dim=1)
+
+    def prepared_queries(self, prepared: Tensor, relations: Tensor) -> Tensor:
+        """Do the rest of :meth:`queries`, on what :meth:`prepare` gave."""
+        return self._finish_queries(prepared[:, : -self.dim], prepared[:, -self.dim :], relations)
+
+    def _finish_queries(self, hidden: Tensor, direct: Tensor, relations: Tensor) -> Tensor:
         # Each relation is in few batches, so its parameters take larger steps than the shared ones.
         *modulation, temperature = (5 * F.embedding(relations, self.relations)).split(self._widths, dim=1)
-        return self.query_tower(anchors, tuple(modulation)) * (math.log(15) + temperature).exp()
+        return self.query_tower.finish(hidden, direct, modulation) * (math.log(15) + temperature).exp()
 
     def candidates(self, entities: Tensor) -> Tensor:
         """Map text vectors, shape ``(candidates, text_dim)``, to unit vectors ``(candidates, dim)``."""
-        return self.candidate_tower(entities)
+        return self.candidate_tower.finish(*self.candidate_tower.begin(entities))

@@ -22,6 +22,7 @@ from pykeen_ate.text.int8 import to_int8
 from pykeen_ate.text.pretrained import default_prefix, full_name, load_pretrained, pin_revision
 from pykeen_ate.text.vector_cache import VectorCache
 from pykeen_ate.text.vectorizer import Vectorizer
+from pykeen_ate.threads import count_workers, in_threads
 
 __all__ = ["DEFAULT_ENCODER", "MULTILINGUAL_ENCODER", "SentenceEncoder"]
 
@@ -155,18 +156,23 @@ class SentenceEncoder(Vectorizer):
         alone decides how many: repeats fill the last batch.
         """
         batch_pieces = _CPU_BATCH_PIECES[self.precision] if self.device.type == "cpu" else _GPU_BATCH_PIECES
+        portions = []
         for length, group in self._group_by_length(texts).items():
             batch_size = max(1, batch_pieces // length)
-            for portion in chunked(group, batch_size * _BATCHES_PER_COMMIT):
-                repeats = portion[:1] * (-len(portion) % batch_size)
-                vectors = self._load().encode(
-                    portion + repeats,
-                    prompt=self.prefix or None,
-                    batch_size=batch_size,
-                    convert_to_tensor=True,
-                    show_progress_bar=False,
-                )
-                yield dict(zip(portion, vectors[: len(portion)].float().cpu().numpy(), strict=True))
+            portions += [(portion, batch_size) for portion in chunked(group, batch_size * _BATCHES_PER_COMMIT)]
+        # Another encoder may change its own state while it reads.
+        is_shared = self.device.type == "cpu" and self.name in (DEFAULT_ENCODER, MULTILINGUAL_ENCODER)
+        return in_threads(lambda x: self._encode_portion(*x), portions, count_workers() if is_shared else 1)
+
+    def _encode_portion(self, texts: list[str], batch_size: int) -> dict[str, np.ndarray]:
+        vectors = self._load().encode(
+            texts + texts[:1] * (-len(texts) % batch_size),
+            prompt=self.prefix or None,
+            batch_size=batch_size,
+            convert_to_tensor=True,
+            show_progress_bar=False,
+        )
+        return dict(zip(texts, vectors[: len(texts)].float().cpu().numpy(), strict=True))
 
     def _group_by_length(self, texts: Sequence[str]) -> dict[int, list[str]]:
         groups = collections.defaultdict(list)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ _ROWS_PER_CHUNK, _QUERIES_PER_CHUNK = 4096, 256
 _BY_KNOWN_ANSWERS = tuple(f"{how} the known {end}" for end in ("answers", "anchors") for how in ("like", "ahead of"))
 #: An even sample of so many of a query's answers stands for all.
 _MAX_KNOWN = 32
+#: Up to so many entities are each a candidate so often that it pays to keep the query tower's first layers.
+_MAX_PREPARED = 50_000
 
 
 class _Retrieving(View):
@@ -207,25 +209,42 @@ class DescriptionSource(Source):
         assert text.encoded is not None
         self.towers.eval()
         old, added = text.encoded.vectors[: text.num_old], np.arange(text.num_old, len(text.entities))
-        shared = self._cache.get(self.towers, text.original or text, lambda: self._candidates(old, torch.half))
-        others = added, self._candidates(text.encoded.vectors[text.num_old :], torch.float)
-        return _TowerView(graph, self.towers, text.encoded, Table(shared, len(text.entities), others=others))
+        shared, prepared = self._cache.get(self.towers, text.original or text, lambda: self._tables(old))
+        others = added, self._map(self.towers.candidates, text.encoded.vectors[text.num_old :], torch.float)
+        return _TowerView(graph, self.towers, text.encoded, Table(shared, len(text.entities), others=others), prepared)
 
-    def _candidates(self, vectors: Tensor, dtype: torch.dtype) -> Tensor:
-        table = self.towers.relations.new_empty(len(vectors), self.towers.dim, dtype=dtype)
+    def _tables(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        prepared = self._map(
+            self.towers.prepare, vectors[: len(vectors) if len(vectors) <= _MAX_PREPARED else 0], torch.half
+        )
+        return self._map(self.towers.candidates, vectors, torch.half), prepared
+
+    def _map(self, function: Callable[[Tensor], Tensor], vectors: Tensor, dtype: torch.dtype) -> Tensor:
+        weights = self.towers.relations
+        table = weights.new_empty(len(vectors), function(vectors[:0].to(weights)).shape[1], dtype=dtype)
         for rows, chunk in zip(table.split(_ROWS_PER_CHUNK), vectors.split(_ROWS_PER_CHUNK), strict=True):
-            rows.copy_(self.towers.candidates(chunk.to(self.towers.relations)))
+            rows.copy_(function(chunk.to(weights)))
         return table
 
 
 class _TowerView(_Multiplying):
-    def __init__(self, graph: Graph, towers: Towers, text: FrozenText, table: Table) -> None:
+    def __init__(self, graph: Graph, towers: Towers, text: FrozenText, table: Table, prepared: Tensor) -> None:
         super().__init__(graph, table.shared.device)
         self.towers, self.text, self.table = towers, text, table
+        #: What :meth:`Towers.prepare` gives for the old entities, or for none.
+        self.prepared = prepared
 
     def _queries(self, queries: Queries) -> Tensor:
-        anchors = self.text.vectors[torch.from_numpy(queries.anchors)].to(self.towers.relations)
-        return self.towers.queries(anchors, self._tensor(queries.relations)).unsqueeze(1)
+        anchors, relations = self._tensor(queries.anchors), self._tensor(queries.relations)
+        if (is_late := anchors >= len(self.prepared)).all():
+            return self.towers.queries(self._vectors(anchors), relations).unsqueeze(1)
+        prepared = self.prepared.index_select(0, anchors * ~is_late).float()
+        if is_late.any():
+            prepared[is_late] = self.towers.prepare(self._vectors(anchors[is_late]))
+        return self.towers.prepared_queries(prepared, relations).unsqueeze(1)
+
+    def _vectors(self, entities: Tensor) -> Tensor:
+        return self.text.vectors.index_select(0, entities.to(self.text.vectors.device)).to(self.towers.relations)
 
     def describe(self, pairs: Pairs) -> Columns:
         keys, positions = np.unique(pack(pairs.candidates, Directed.opposite(pairs.relations)), return_inverse=True)

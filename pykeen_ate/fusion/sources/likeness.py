@@ -11,7 +11,7 @@ from scipy import sparse
 from pykeen_ate.fusion.neighbours import NEIGHBOURS, SearchedSpace, Space
 from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
-from pykeen_ate.fusion.spaces import Profiles, heaviest_terms, row_products
+from pykeen_ate.fusion.spaces import Profiles, heaviest_terms, products_with, row_products
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
@@ -89,6 +89,12 @@ class _Voting(View):
         return totals / np.bincount(owners, minlength=len(totals)).clip(min=1)
 
     def describe(self, pairs: Pairs) -> Columns:
+        rows = self.space.rows
+        return self._describe_votes(
+            pairs, products_with(rows[pairs.queries.anchors], pairs.owners)(rows[pairs.candidates])
+        )
+
+    def _describe_votes(self, pairs: Pairs, likeness: np.ndarray) -> dict[str, np.ndarray]:
         space, (votes, turnout) = self.space, pairs.queries.once(self._anchors_vote)
         found, rows = pairs.find(votes.owners, votes.candidates)
         is_short = self.graph.count(votes.candidates, pairs.queries.relations[votes.owners]) <= _MAX_ONWARD
@@ -98,7 +104,7 @@ class _Voting(View):
         answers = pairs.queries.once(self._answers_vote)
         answers_found, answers_rows = pairs.find(answers.owners, answers.candidates)
         return {
-            "likeness": row_products(space.rows, pairs.anchors, space.rows, pairs.candidates),
+            "likeness": likeness,
             "anchor's nearest": space.lists(pairs.queries.anchors)[1][pairs.owners, 0],
             "candidate's crowding": space.lists(pairs.candidates)[1].mean(axis=1),
             "likeness along the relation": self._along_relations[Directed.relation(pairs.relations)],
@@ -122,15 +128,17 @@ class _TextVoting(_Voting):
         self._neighbours = Profiles(space.rows, graph.targets, graph.starts)
 
     def describe(self, pairs: Pairs) -> Columns:
-        anchors, candidates = pairs.anchors, pairs.candidates
-        forwards = self.graph.find_queries(pairs.queries.anchors, pairs.queries.relations)[pairs.owners]
-        backwards = self.graph.find_queries(candidates, Directed.opposite(pairs.relations))
-        others = np.concatenate([candidates, anchors])
+        queries, rows = pairs.queries, self.space.rows
+        forwards = self.graph.find_queries(queries.anchors, queries.relations)
+        backwards = self.graph.find_queries(pairs.candidates, Directed.opposite(pairs.relations))
+        candidates, with_anchor = rows[pairs.candidates], products_with(rows[queries.anchors], pairs.owners)
         values = (
-            *np.split(self._answers.likeness(np.concatenate([forwards, backwards]), others), 2),
-            *np.split(self._neighbours.likeness(np.concatenate([anchors, candidates]), others), 2),
+            products_with(self._answers.take(forwards), pairs.owners)(candidates),
+            with_anchor(self._answers.take(backwards)),
+            products_with(self._neighbours.take(queries.anchors), pairs.owners)(candidates),
+            with_anchor(self._neighbours.take(pairs.candidates)),
         )
-        return {**super().describe(pairs), **dict(zip(_PROFILES, values, strict=True))}
+        return self._describe_votes(pairs, with_anchor(candidates)) | dict(zip(_PROFILES, values, strict=True))
 
 
 class _TextLikeness(Source):

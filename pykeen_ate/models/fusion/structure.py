@@ -23,6 +23,8 @@ __all__ = ["DEFAULT_BASE", "BaseRecipe", "unit_vectors"]
 logger = logging.getLogger(__name__)
 
 DEFAULT_BASE = "ComplEx"
+#: Beside the other sources, a base gains nothing from more examples than the larger of these two numbers.
+_EXAMPLES, _EXAMPLES_PER_ENTITY, _FEWEST_EPOCHS = 2_700_000, 200, 5
 
 
 class BaseRecipe:
@@ -46,6 +48,9 @@ class BaseRecipe:
             name, known_options = describe_model(base)
             options = {**options, **known_options}
         else:
+            enough = max(_EXAMPLES, _EXAMPLES_PER_ENTITY * splits.num_entities) / max(1, 2 * len(splits.training))
+            most = max(_FEWEST_EPOCHS, round(enough))
+            epochs = most if epochs is None else min(epochs, most)
             self.config = base_preset(
                 base, splits.factory(splits.training), epochs=epochs, validation=splits.validation
             )
