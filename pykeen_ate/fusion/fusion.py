@@ -46,7 +46,7 @@ _FEWEST_RANKING_EPOCHS, _FEWEST_CLASSIFYING_EPOCHS, _PRACTICE_EPOCHS = 3, 2, 2
 _RATE, _PRACTICE_RATE, _PRIOR_WEIGHT, _ENOUGH_EXAMPLES = 1e-2, 2.5e-3, 0.75, 8000
 _WEIGHT_DECAY = 1.0
 #: Practice hides a fifth of the triples. A query's cost grows with the entities, so their product is bounded too.
-_PRACTICE_SHARE, _MAX_PRACTICE_TRIPLES, _MAX_PRACTICE_COST = 0.2, 28_000, 800_000_000
+_PRACTICE_SHARE, _MAX_PRACTICE_TRIPLES, _MAX_PRACTICE_COST = 0.2, 50_000, 800_000_000
 #: More than this share is hidden in two halves, so that the graph stays like itself.
 _AT_ONCE = 0.05
 _TRIPLES_PER_BATCH = 512
