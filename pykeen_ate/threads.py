@@ -75,4 +75,5 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], workers: i
         stack.callback(torch.set_num_threads, threads)
         pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(max(1, threads // workers),))
         stack.callback(pool.shutdown, cancel_futures=True)
-        yield from (result for _, result in in_order(functools.partial(pool.submit, work), workers, enumerate(items)))
+        results = in_order(lambda item: pool.submit(work, item), workers, enumerate(items))
+        yield from (result for _, result in results)

@@ -3,7 +3,7 @@
     python examples/benchmarks/scale.py DATA RUN [--no-suggest] [OPTIONS OF TRAIN]
 
 A RUN that exists is not trained again. The questions are those of random test triples. A warm query is the median of
-a hundred different ones, asked one at a time in one process.
+a hundred different ones, asked one at a time in one process. The time of a change is the median of five.
 """
 
 import os
@@ -43,6 +43,8 @@ def questions(run: Path, count: int) -> list[dict[str, str]]:
 
 def warm_queries(run: Path) -> None:
     """Print the time of a question once the run has answered others, and that of the first after a change."""
+    import pandas as pd
+
     import pykeen_ate
     from pykeen_ate.memory import reuse_freed_memory
 
@@ -56,8 +58,19 @@ def warm_queries(run: Path) -> None:
         return time.perf_counter() - start
 
     click.echo(f"warm query: {1000 * statistics.median(map(seconds, asked)):.0f} ms")
-    edge = asked[0]["head"], asked[0]["relation"], asked[1]["head"]
-    click.echo(f"adding an edge, and a query: {seconds(asked[0], lambda: predictor.add_triples([edge])):.1f} s")
+
+    def after_an_edge(number: int) -> float:
+        edge = asked[number]["head"], asked[number]["relation"], asked[number + 1]["head"]
+        return seconds(asked[number], lambda: predictor.add_triples([edge]))
+
+    def after_an_entity(number: int) -> float:
+        model = predictor.entities[predictor.entity_to_id[asked[number]["head"]]]
+        table = pd.DataFrame([{"id": f"new {number}", "name": f"new {model.label}", "description": model.description}])
+        return seconds({**asked[number], "head": f"new {number}"}, lambda: predictor.add_entities(table))
+
+    for what, after in (("an edge", after_an_edge), ("an entity", after_an_entity)):
+        first, *others = map(after, range(6))
+        click.echo(f"adding {what}, and a query: {statistics.median(others):.1f} s; the first time {first:.1f} s")
 
 
 @click.command(help=__doc__, context_settings={"ignore_unknown_options": True})

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -66,7 +66,7 @@ class RankingExamples:
         keys = np.union1d(asked, episode.idle)
         batches = np.split(keys, range(QUERIES_PER_BATCH, len(keys), QUERIES_PER_BATCH))
 
-        def describe(batch: np.ndarray) -> Self:
+        def describe(batch: np.ndarray) -> Any:
             return cls._of_batch(
                 evidence, Queries.from_keys(batch), wanted[join(batch, asked)[1]], episode.truth, names
             )

@@ -91,6 +91,7 @@ def cross_fit_ranking(ranker: CrossFittedGate, examples: RankingExamples, schedu
     """
     plans, sample = [], sample_of(examples.features)
     for fold, gate in enumerate(ranker.gates):
+        assert isinstance(gate, Gate)
         gate.restart(sample)
         plans.append(_plan_ranking(gate, examples, schedule, start, fold))
     # All at once, so that no core waits for the last one.

@@ -115,7 +115,8 @@ class Linker:
         self.entities, self.language, self._known = entities, language, known
         self.caps = caps or Caps()
         self.num_known = len(known.entities if known else entities)
-        self.entity_texts = texts = EntityTexts(entities, language, known.entity_texts if known else None)
+        self.entity_texts: EntityTexts = EntityTexts(entities, language, known.entity_texts if known else None)
+        texts = self.entity_texts
         self._positions = {word: position for position, word in enumerate(texts.stemmed.words)}
 
         lengths = np.diff(texts.stemmed.starts)

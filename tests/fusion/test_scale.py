@@ -1,7 +1,9 @@
 """The paths that large graphs take, each against the obvious one."""
 
+import itertools
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,19 +12,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from scipy import sparse
 
 import pykeen_ate
 from pykeen_ate import storage
-from pykeen_ate.fusion import neighbours, retrieval
+from pykeen_ate.fusion import Pairs, Text, neighbours, retrieval
+from pykeen_ate.fusion.evidence import Evidence
 from pykeen_ate.fusion.indexes import load_indexes
 from pykeen_ate.fusion.neighbours import ListedSpace
 from pykeen_ate.fusion.on_demand import OnDemand
 from pykeen_ate.fusion.pairs import ranks_among_old
 from pykeen_ate.fusion.retrieval import Table, largest, retrieve
-from pykeen_ate.fusion.spaces import TfIdf, unit_rows
+from pykeen_ate.fusion.sources import DescriptionSource
+from pykeen_ate.fusion.spaces import Profiles, TfIdf, products_with, unit_rows
 from pykeen_ate.fusion.text_links import MentionPlaces
+from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.splits import sorted_rows, unique_rows
 from pykeen_ate.nn.gate import Gate
+from pykeen_ate.nn.text_vectors import FrozenText
+from pykeen_ate.nn.towers import Towers
+from pykeen_ate.text.table import TextRecord, TextTable
 from tests.toy import all_scores, toy_dataset
 
 quick = settings(max_examples=40, derandomize=True, deadline=None)
@@ -174,3 +183,34 @@ def test_a_loaded_run_can_be_saved_over_and_is_mapped_only_where_that_allows_it(
     assert (str(tmp_path / "run") in Path("/proc/self/maps").read_text()) == may_map
     pykeen_ate.save(result, tmp_path / "run", overwrite=True)
     torch.testing.assert_close(all_scores(model), all_scores(result.model))
+
+
+@quick
+@given(seeds, st.sampled_from([0, 2**21]))
+def test_products_with_a_few_profiles_are_the_plain_ones(seed, max_cells):
+    rng = np.random.default_rng(seed)
+    dense = (rng.random((30, 50)) * (rng.random((30, 50)) < 0.2)).astype(np.float32)
+    rows, members, starts = sparse.csr_array(dense), rng.integers(30, size=12), np.array([0, 0, 1, 5, 12])
+    sums = unit_rows(np.stack([dense[members[start:end]].sum(axis=0) for start, end in itertools.pairwise(starts)]))
+    owners, entities, profiles = rng.integers(4, size=40), rng.integers(30, size=40), Profiles(rows, members, starts)
+    expected = (sums[owners] * dense[entities]).sum(axis=1)
+    with mock.patch("pykeen_ate.fusion.spaces._MAX_CELLS", max_cells):
+        one_way = products_with(profiles.take(np.arange(4)), owners)(rows[entities])
+        other_way = products_with(rows, entities)(profiles.take(owners))
+    np.testing.assert_allclose([one_way, other_way], [expected] * 2, atol=1e-5)
+
+
+def test_the_prepared_query_tower_describes_as_the_plain_one(monkeypatch):
+    dataset, towers = toy_dataset(), Towers(16, 4)
+    for weight in towers.parameters():
+        weight.data.normal_(std=0.02, generator=torch.Generator().manual_seed(0))
+    text = Text(dataset.entities, encoded=FrozenText.fit(dataset.entities, "skipgram", views=["passage"], max_dim=16))
+    text = text.extended(TextTable([TextRecord("new", dataset.entities[0].name)]))
+    size, columns = len(text.entities), []
+    edges = np.array([[0, 1, 2], [size - 1, 0, 3], [4, 3, size - 1]])
+    for most in (size, 0):
+        monkeypatch.setattr("pykeen_ate.fusion.sources.learned._MAX_PREPARED", most)
+        evidence = Evidence([DescriptionSource(towers)], Graph([], size, 2), text)
+        assert len(evidence.views["descriptions"].prepared) == min(most, size - 1)
+        columns.append(np.stack([*evidence.describe(Pairs.of_edges(edges)).values()]))
+    np.testing.assert_allclose(*columns, atol=0.01)

@@ -120,7 +120,8 @@ def test_a_gate_learns_from_no_edge_of_its_fold_in_either_direction(result):
         rows = (examples.folds != 0).nonzero().squeeze(1)
         logits = examples.features[examples.cells(rows)[0]].float().sum(dim=2) / 50
         weights.append(examples.loss(logits, rows, without_fold=0) * len(rows))
-    torch.testing.assert_close(*weights)
+    # Rounding in another batch may swap two wrong candidates. One answer would be over 1%.
+    torch.testing.assert_close(*weights, rtol=5e-4, atol=0)
 
 
 def test_too_many_relations_are_refused_at_once():

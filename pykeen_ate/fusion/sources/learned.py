@@ -214,9 +214,8 @@ class DescriptionSource(Source):
         return _TowerView(graph, self.towers, text.encoded, Table(shared, len(text.entities), others=others), prepared)
 
     def _tables(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        prepared = self._map(
-            self.towers.prepare, vectors[: len(vectors) if len(vectors) <= _MAX_PREPARED else 0], torch.half
-        )
+        kept = vectors if len(vectors) <= _MAX_PREPARED else vectors[:0]
+        prepared = self._map(self.towers.prepare, kept, torch.half)
         return self._map(self.towers.candidates, vectors, torch.half), prepared
 
     def _map(self, function: Callable[[Tensor], Tensor], vectors: Tensor, dtype: torch.dtype) -> Tensor:

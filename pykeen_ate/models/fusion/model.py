@@ -105,7 +105,7 @@ class TextFusion(FusionModel):
         :param base_kwargs: the base's own options, over those of its preset
         :param base_inverse_triples: whether a named base is trained with inverse triples, as its preset expects
         :param embedding_dim: the base's width; by default as its preset says
-        :param base_epochs: the most epochs for the base; by default as its preset says
+        :param base_epochs: an upper bound on the epochs of the base's preset
         :param description_epochs: the most epochs for the description model, before the caller's loop goes on with it
         :param text: a folder with ``entities.tsv``, or that table, in place of the dataset's own text
         :param corpus: documents or a mention index, read along with the descriptions
