@@ -9,11 +9,11 @@ from torch import nn
 
 from pykeen_ate.arrays import distinct
 
-__all__ = ["LastValue", "OnDemand"]
+__all__ = ["MAX_BYTES", "LastValue", "OnDemand"]
 
 T = TypeVar("T")
 
-_MAX_BYTES = 2**26
+MAX_BYTES = 2**26
 
 
 class OnDemand:
@@ -24,7 +24,7 @@ class OnDemand:
     """
 
     def __init__(
-        self, size: int, compute: Callable[[np.ndarray], Sequence[np.ndarray]], max_bytes: int = _MAX_BYTES
+        self, size: int, compute: Callable[[np.ndarray], Sequence[np.ndarray]], max_bytes: int = MAX_BYTES
     ) -> None:
         self._compute, self._max_bytes, self._lock = compute, max_bytes, threading.Lock()
         #: Each id's row, or -1.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pykeen_ate.arrays import distinct, expand_ranges, pack, rank_in_groups, to_starts
-from pykeen_ate.fusion.on_demand import OnDemand
+from pykeen_ate.fusion.on_demand import MAX_BYTES, OnDemand
 
 __all__ = [
     "Profiles",
@@ -32,6 +32,8 @@ _MAX_BEARERS = 1000
 _TINY = 1e-9
 #: The most cells of a dense table of a batch's terms.
 _MAX_CELLS = 2**21
+#: Among more entities, few profiles but those of the hubs are needed twice, so fewer are kept.
+_MANY_ENTITIES = 50_000
 
 
 def unit_rows(rows: Rows) -> Rows:
@@ -152,7 +154,8 @@ class Profiles:
             values[is_used], terms[is_used] = sums.data, sums.indices
             return [values, terms]
 
-        self.rows, self._sums = rows, OnDemand(len(starts) - 1, compute)
+        max_bytes = MAX_BYTES if rows.shape[0] <= _MANY_ENTITIES else MAX_BYTES // 4
+        self.rows, self._sums = rows, OnDemand(len(starts) - 1, compute, max_bytes)
 
     def take(self, groups: np.ndarray) -> Rows:
         """Give some ranges' profiles. A sparse one may hold explicit zeros."""

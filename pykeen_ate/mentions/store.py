@@ -109,7 +109,7 @@ class Mentions:
     def _by_pair(self) -> tuple[np.ndarray, np.ndarray]:
         keys = pair_keys(self.first, self.second)
         order = np.argsort(keys, kind="stable")
-        return keys[order], order
+        return keys[order], order.astype(np.int32)
 
     @cached_property
     def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
@@ -151,7 +151,7 @@ class Mentions:
         """
         keys, order = self._by_pair
         positions, found = join(pair_keys(heads, tails), keys)
-        rows = order[found]
+        rows = order[found].astype(np.int64)
         return positions, rows, self.first[rows] != np.asarray(heads)[positions]
 
     def tagged(self, rows: np.ndarray, swapped: np.ndarray, max_tokens: int) -> tuple[np.ndarray, np.ndarray]:

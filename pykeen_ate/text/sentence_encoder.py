@@ -141,6 +141,8 @@ class SentenceEncoder(Vectorizer):
                 cache.write(vectors)
                 found.update(vectors)
                 bar.update(len(vectors))
+        if len(missing) >= _TEXTS_PER_SHARD:
+            self._model = None  # training comes next, and needs the memory
         return found
 
     def _distribute(self, texts: Sequence[str], scheduler: str) -> Iterator[dict[str, np.ndarray]]:

@@ -27,7 +27,7 @@ _MAX_RIVALS = 16
 _SMALLEST_TOTAL, _SMALLEST_LOG_SHARE = 1e-3, -10
 #: The reader's logits are far apart, so they count half in screening.
 _SCREENING_WEIGHT = 0.5
-_MAX_STATE_BYTES, _ROWS_PER_CHUNK, _ENTITIES_PER_CHUNK = 2**27, 2**15, 256
+_MAX_STATE_BYTES, _ROWS_PER_CHUNK, _ENTITIES_PER_CHUNK = 2**26, 2**15, 256
 #: Where a graph allows at most so many queries, an entity's rivals are read once, for all relations.
 _MAX_TOTALS = 2**24
 

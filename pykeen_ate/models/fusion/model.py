@@ -156,6 +156,7 @@ class TextFusion(FusionModel):
             with stage("Encoding the text"):
                 reading = {"views": VIEWS, "max_dim": TEXT_DIM, "encoder_kwargs": encoder_kwargs}
                 vectors = FrozenText.fit(context.entities, encoder, **reading)
+            release_memory()
         else:
             mentions = TripleMentions.load(Path(resources))
             vectors = FrozenText.load(Path(resources, "text"), views=VIEWS)
