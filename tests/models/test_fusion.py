@@ -107,7 +107,9 @@ def test_no_validation_triple_is_scored_by_a_gate_that_saw_it(result):
     assert (served == 1).all()
 
 
-def test_a_gate_learns_from_no_edge_of_its_fold_in_either_direction(result):
+def test_a_gate_learns_from_no_edge_of_its_fold_in_either_direction(result, monkeypatch):
+    # In batches of other queries, rounding may swap two candidates that are nearly tied.
+    monkeypatch.setattr("pykeen_ate.fusion.examples.QUERIES_PER_BATCH", 1)
     model, validation = result.model, result.dataset.validation.mapped_triples.numpy()
     truth = model.training_graph.with_triples(validation)
     edges = Directed.both_ways(validation)
@@ -120,8 +122,7 @@ def test_a_gate_learns_from_no_edge_of_its_fold_in_either_direction(result):
         rows = (examples.folds != 0).nonzero().squeeze(1)
         logits = examples.features[examples.cells(rows)[0]].float().sum(dim=2) / 50
         weights.append(examples.loss(logits, rows, without_fold=0) * len(rows))
-    # Rounding in another batch may swap two wrong candidates. One answer would be over 1%.
-    torch.testing.assert_close(*weights, rtol=5e-4, atol=0)
+    torch.testing.assert_close(*weights)
 
 
 def test_too_many_relations_are_refused_at_once():

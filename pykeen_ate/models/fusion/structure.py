@@ -23,7 +23,7 @@ __all__ = ["DEFAULT_BASE", "BaseRecipe", "unit_vectors"]
 logger = logging.getLogger(__name__)
 
 DEFAULT_BASE = "ComplEx"
-#: Beside the other sources, a base gains nothing from more examples than the larger of these two numbers.
+#: Beside the other sources, a base gains little from more examples than the larger of these two numbers.
 _EXAMPLES, _EXAMPLES_PER_ENTITY, _FEWEST_EPOCHS = 2_700_000, 200, 5
 
 
