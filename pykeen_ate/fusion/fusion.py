@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from more_itertools import sliced
 from torch import Tensor, nn
 
 from pykeen_ate.arrays import has_keys, pack, pair_keys, spread
@@ -331,7 +332,7 @@ def _epochs(examples: int, fewest: int) -> int:
 
 
 def _batches(triples: np.ndarray) -> list[np.ndarray]:
-    return [triples[start : start + _TRIPLES_PER_BATCH] for start in range(0, len(triples), _TRIPLES_PER_BATCH)]
+    return [*sliced(triples, _TRIPLES_PER_BATCH)]
 
 
 def _pair_folds(triples: np.ndarray) -> Tensor:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from more_itertools import sliced
 
 from pykeen_ate.arrays import join, pack, pair_keys, spread, unpack
 from pykeen_ate.fusion.evidence import Evidence
@@ -64,7 +65,7 @@ class Survey:
                 hidden, wanted = edges[folds == fold], edges[is_wanted & (folds == fold)]
                 keys, counts = np.unique(pack(wanted[:, 0], wanted[:, 1]), return_counts=True)
                 found = self._ask_again(self.graph.select(folds != fold), hidden[np.lexsort(hidden.T[::-1])], keys)
-                for part, own in zip(found, _batches(counts), strict=True):
+                for part, own in zip(found, sliced(counts, QUERIES_PER_BATCH), strict=True):
                     parts.append(part)
                     bar.update(int(own.sum()))
         return Findings.concatenate(parts)
@@ -78,11 +79,11 @@ class Survey:
             ranking = self.fusion.rank(evidence, queries, Pairs(queries, owners, hidden[rows, 2]), prior_only=True)
             return describe_findings(ranking, self.logic, self.missing, were_hidden=True)
 
-        return evidence.map(find, _batches(keys))
+        return evidence.map(find, [*sliced(keys, QUERIES_PER_BATCH)])
 
     def ask(self, evidence: Evidence, keys: np.ndarray) -> Findings:
         """Ask packed queries with the whole graph in view."""
-        details, batches = self.fusion.detail_columns, _batches(np.sort(keys))
+        details, batches = self.fusion.detail_columns, [*sliced(np.sort(keys), QUERIES_PER_BATCH)]
 
         def find(batch: np.ndarray) -> Findings:
             ranking = self.fusion.rank(evidence, Queries.from_keys(batch))
@@ -115,7 +116,3 @@ class Survey:
     def open_queries(self, limit: int) -> np.ndarray:
         """Choose up to ``limit`` packed queries that should lack answers, but none that :meth:`revisit` covers."""
         return open_queries(self.missing, self.logic.upward, self.text, limit)
-
-
-def _batches(rows: np.ndarray) -> list[np.ndarray]:
-    return [rows[start : start + QUERIES_PER_BATCH] for start in range(0, len(rows), QUERIES_PER_BATCH)]
