@@ -134,7 +134,7 @@ def place(predictor: "Predictor", requests: Path, k: int) -> None:
 @click.option("--top", "k", type=COUNT, default=200, help="How many findings to list.")
 @click.option(
     "--finding",
-    type=click.Choice(["cycle", "disjoint", "unlikely", "duplicate", "redundant"], case_sensitive=False),
+    type=click.Choice(["cycle", "disjoint", "conflict", "unlikely", "duplicate", "redundant"], case_sensitive=False),
     multiple=True,
     help="List findings of this kind only.",
 )

@@ -1,4 +1,4 @@
-"""What may be wrong with a graph: unlikely edges, cycles, broken disjointness, redundant edges and duplicates."""
+"""What may be wrong with a graph: unlikely edges, broken rules, redundant edges and duplicates."""
 
 import collections
 import itertools
@@ -9,17 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pykeen_ate.curation.duplicates import DUPLICATE, duplicate_entities
-from pykeen_ate.curation.evidence import chain_in_words, find_evidence, present_parents, why
+from pykeen_ate.curation.evidence import find_evidence, present_parents, why
 from pykeen_ate.curation.knowledge import REDUNDANT, Knowledge, as_triples
 from pykeen_ate.curation.proposals import REMOVE, Edge, Proposal
+from pykeen_ate.curation.rulings import chain_in_words, contradicted, rests_on_exception
 from pykeen_ate.curation.suggestions import CYCLE
-from pykeen_ate.graph.proofs import Triple
+from pykeen_ate.graph.proofs import Prover, Triple
 from pykeen_ate.progress import progress
 
 __all__ = ["FINDINGS", "audit"]
 
-UNLIKELY, DISJOINT = "unlikely", "disjoint"
-FINDINGS = (CYCLE, DISJOINT, UNLIKELY, DUPLICATE, REDUNDANT)
+UNLIKELY, DISJOINT, CONFLICT = "unlikely", "disjoint", "conflict"
+FINDINGS = (CYCLE, DISJOINT, CONFLICT, UNLIKELY, DUPLICATE, REDUNDANT)
 #: Each kind of finding is sure of this share of a list, so that none is crowded out.
 RESERVED_SHARE = 0.05
 #: Of the edges that contradict each other, one that is less likely than this to be the wrong one is not listed.
@@ -65,7 +66,7 @@ class _Auditor:
     def suspects(self) -> list[_Suspect]:
         """Every stated triple that is not decided, once with its twins, the likeliest to be wrong first."""
         found: dict[Triple, _Suspect] = {}
-        for suspect in itertools.chain(self._cycles(), self._clashes(), self._others()):
+        for suspect in itertools.chain(self._cycles(), self._clashes(), self._conflicts(), self._others()):
             found.setdefault(min(self.prover.twins(suspect.triple)), suspect)
         undecided = (
             suspect
@@ -104,13 +105,33 @@ class _Auditor:
                     least = min(_MIN_BLAME, max(suspect.probability for suspect in suspects))
                     yield from (x for x in suspects if x.probability >= least or entity in x.triple[::2])
 
+    def _conflicts(self) -> Iterator[_Suspect]:
+        """Find the edges that break their relation's declarations, and those that entail a triple labelled false."""
+        knowledge, stated = self.knowledge, self.knowledge.facts.triples
+        for triple in as_triples(stated[knowledge.logic.has_excluded_ends(stated)]):
+            doubt = self._doubts.get(triple, (0.0,))[0]
+            yield _Suspect(triple, doubt, CONFLICT, why(knowledge, triple))
+        # The label is an exception to the rule, or else it or one of the edges is wrong: nothing is certain.
+        for false in contradicted(knowledge):
+            reason = f"{chain_in_words(knowledge, [false], false[0])}: {why(knowledge, false)}"
+            doubts = {triple: self._doubts.get(triple, (0.0,))[0] for triple in self.prover.proof(false) or ()}
+            weakest = max(doubts, key=doubts.__getitem__)
+            yield _Suspect(weakest, doubts[weakest], CONFLICT, reason)
+
     def _others(self) -> Iterator[_Suspect]:
+        """Find the redundant edges, which can all be removed together, and give each other edge its doubt."""
         is_proposable = self.knowledge.is_proposable
         on_cycles = set(as_triples(self.knowledge.logic.on_cycles()))
+        rest = Prover(self.knowledge.logic)
         for triple in progress(as_triples(self.knowledge.facts.triples), "Looking for redundant edges"):
-            chain = self.prover.other_proof(triple)
-            # Two edges into a cycle follow from each other, and only one of them may go.
-            if chain and on_cycles.isdisjoint(chain):
+            twins = rest.twins(triple)
+            if not twins:  # it went with its twin
+                continue
+            chain = rest.proof(triple, hidden=twins)
+            # A proof through a cycle would not outlast the cycle's repair.
+            if chain and on_cycles.isdisjoint(chain) and not rests_on_exception(self.knowledge, chain):
+                for twin in twins:
+                    rest.remove(twin)
                 yield _Suspect(triple, 0.0, REDUNDANT)
             elif triple in self._doubts and is_proposable[triple[0]] and is_proposable[triple[2]]:
                 yield _Suspect(triple, self._doubts[triple][0], UNLIKELY)

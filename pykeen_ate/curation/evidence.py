@@ -1,60 +1,28 @@
 """Evidence and reasons, in words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from pykeen_ate.curation.knowledge import Knowledge, as_triples
+from pykeen_ate.curation.rulings import chain_in_words, judge
 from pykeen_ate.fusion.spaces import row_products
 from pykeen_ate.graph.directions import Directed
-from pykeen_ate.graph.proofs import Conflict, Triple
+from pykeen_ate.graph.proofs import Triple
 from pykeen_ate.mentions import Evidence, Kind
 from pykeen_ate.mentions.negation import is_negated
 from pykeen_ate.text.table import TextRecord
 
-__all__ = ["chain_in_words", "definition", "find_evidence", "origin", "present_parents", "short_paths", "why"]
+__all__ = ["definition", "find_evidence", "origin", "present_parents", "short_paths", "why"]
 
 MAX_PATHS, _MAX_PARENTS, _MAX_QUOTED = 3, 4, 200
 #: So many of a tail's heads are compared with the proposed one, and one less like it than this is not worth naming.
 _MAX_PEERS, _MIN_LIKENESS = 200, 0.2
 
 
-def chain_in_words(knowledge: Knowledge, chain: Iterable[Triple], start: int) -> str:
-    """Write stated triples as one path, ``a -[is a]-> b <-[has part]- c``. Where it breaks off, another begins."""
-    words, end = knowledge.entities[start].label, start
-    for triple in chain:
-        head, relation, tail = knowledge.records(triple)
-        if end not in triple[::2]:
-            end = start if start in triple[::2] else triple[0]
-            words += f"; {knowledge.entities[end].label}"
-        is_forward = end == triple[0]
-        words += f" -[{relation.label}]-> {tail.label}" if is_forward else f" <-[{relation.label}]- {head.label}"
-        end = triple[2] if is_forward else triple[0]
-    return words
-
-
 def why(knowledge: Knowledge, triple: Triple) -> str:
-    """Say why the graph entails or forbids a triple, or give nothing. A stated triple must follow from the others."""
-    prover, head = knowledge.prover, triple[0]
-    is_stated = prover.is_stated(triple)
-    if chain := prover.other_proof(triple) if is_stated else prover.proof(triple):
-        return f"It follows from: {chain_in_words(knowledge, chain, head if head in chain[0][::2] else triple[2])}."
-    objection = None if is_stated else prover.objection(triple)
-    if objection is None:
-        return ""
-    records = knowledge.records(triple)
-    match objection.conflict:
-        case Conflict.CYCLE:
-            start = triple[2] if triple[2] in objection.chain[0][::2] else head
-            return f"It would close a cycle: {chain_in_words(knowledge, objection.chain, start)}."
-        case Conflict.DISJOINT:
-            entity, one, other = (knowledge.entities[position].label for position in objection.entities)
-            return f"It would put {entity} under both {one} and {other}, which are disjoint."
-        case Conflict.TYPES:
-            types = " to ".join("|".join(record.types) for record in records[::2])
-            return f"{records[1].label!r} never leads from the type {types}."
-        case Conflict.SELF_LINK:
-            return f"{records[1].label!r} links no entity to itself."
+    """Say why the rules entail or forbid a triple, and whether its label disagrees, or give nothing."""
+    return judge(knowledge, triple).reason
 
 
 def short_paths(knowledge: Knowledge, head: int, tail: int) -> list[str]:

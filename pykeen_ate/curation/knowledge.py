@@ -201,7 +201,7 @@ class KnowledgeBase:
         triples = np.concatenate([run.splits[name].numpy() for name in self._splits])
         graph = Graph(triples, len(run.entities), len(run.relations))
         ids, names = (run.entities.positions, run.relations.positions), [record.label for record in run.relations]
-        return Logic(graph, run.schema, *ids, run.types, relation_names=names)
+        return Logic(graph, run.schema, *ids, run.types, type_names=run.type_names, relation_names=names)
 
     @cached_property
     def _false(self) -> Graph:

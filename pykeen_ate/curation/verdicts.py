@@ -7,13 +7,13 @@ import torch
 from pykeen_ate.curation.evidence import find_evidence, short_paths, why
 from pykeen_ate.curation.explanation import Explanation
 from pykeen_ate.curation.knowledge import Knowledge, as_triples
+from pykeen_ate.curation.rulings import judge, logical_status
 from pykeen_ate.evaluation import Calibration
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.progress import progress
 
 __all__ = ["classify", "explain", "join_answers", "predict"]
 
-ENTAILED, FORBIDDEN = "entailed", "forbidden"
 _SCORES_PER_BATCH, _MAX_BATCH = 2**23, 256
 _EVEN_ODDS = 0.5
 
@@ -42,12 +42,20 @@ def _triples(anchor: int, relation: int, answers: np.ndarray) -> np.ndarray:
     return Directed.triples(np.stack(np.broadcast_arrays(anchor, relation, answers), axis=1))
 
 
+def _relations_with_self_links(knowledge: Knowledge) -> set[int]:
+    if "self-links" not in knowledge.memo:
+        heads, relations, tails = knowledge.facts.triples.T
+        knowledge.memo["self-links"] = set(relations[heads == tails].tolist())
+    return knowledge.memo["self-links"]
+
+
 def _is_new(knowledge: Knowledge, anchor: int, relation: int) -> np.ndarray:
     """Mark the entities that a query's list of new answers holds."""
     is_new = ~knowledge.is_merged
     for graph in (knowledge.facts, knowledge.false):
         is_new[graph.answers(np.array([anchor]), np.array([relation]))[1]] = False
-    is_new[anchor] &= not knowledge.logic.is_odd_self_link(_triples(anchor, relation, np.array([anchor])))[0]
+    # Every model finds an entity close to itself, which means nothing unless the relation has such links.
+    is_new[anchor] &= Directed.relation(relation) in _relations_with_self_links(knowledge)
     return is_new
 
 
@@ -62,39 +70,37 @@ def _answers(
     ids, names, descriptions = np.array([(x.id, x.label, x.description) for x in records], object).reshape(-1, 3).T
     columns = {"id": ids, "name": names, "score": scores[best], "description": descriptions}
     columns |= {"known": knowledge.known(triples)} if include_known else {}
-    table = pd.DataFrame(columns | {"logic": _logical_status(knowledge, triples)})
+    table = pd.DataFrame(columns | {"logic": logical_status(knowledge, triples)})
     if not include_known:
         facts = knowledge.facts.answers(np.array([anchor]), np.array([relation]))[1]
         table.attrs["known"] = [knowledge.entities[x].label for x in facts[np.argsort(-scores[facts], kind="stable")]]
     return table
 
 
-def _logical_status(knowledge: Knowledge, triples: np.ndarray) -> np.ndarray:
-    """Mark the triples that are not stated, and are entailed or forbidden."""
-    is_entailed = knowledge.logic.entails(triples) & ~knowledge.facts.has_triples(triples)
-    return np.select([is_entailed, knowledge.logic.forbids(triples)], [ENTAILED, FORBIDDEN], "")
-
-
 def classify(
     knowledge: Knowledge, calibration: Calibration, triples: np.ndarray, true_share: float | None
 ) -> dict[str, np.ndarray]:
-    """Judge ``(n, 3)`` triples: by logic where it decides, a stated one as if it were hidden, the rest by score."""
+    """Judge ``(n, 3)`` triples: by a proof if there is one, a stated one as if it were hidden, the rest by score."""
     scores = torch.as_tensor(knowledge.advisor.classification_scores(triples)) if len(triples) else torch.empty(0)
     relations = torch.from_numpy(triples[:, 1])
     probabilities = calibration.probabilities(scores, relations, true_share=true_share).numpy()
     is_true = calibration.predict(scores, relations).numpy()
 
-    status, is_stated = _logical_status(knowledge, triples).astype(object), knowledge.facts.has_triples(triples)
-    reasons = np.full(len(triples), "", dtype=object)
-    explained = np.flatnonzero((status != "") | is_stated)
-    reasons[explained] = [why(knowledge, triple) for triple in progress(as_triples(triples[explained]), "Reasoning")]
-    status[is_stated & (reasons != "")] = ENTAILED
-    if (is_judged := is_stated & (status == "")).any():
+    is_stated, is_false = knowledge.facts.has_triples(triples), knowledge.false.has_triples(triples)
+    status, reasons = np.full((2, len(triples)), "", dtype=object)
+    reasons[is_false] = "It is labelled false, and was judged as if it were not."
+    reasons[is_stated] = "It is stated, and was judged as if it were not."
+    is_certain = np.zeros(len(triples), dtype=bool)
+    ruled = np.flatnonzero(knowledge.logic.entails(triples) | knowledge.logic.forbids(triples))
+    for row, triple in zip(ruled, progress(as_triples(triples[ruled]), "Reasoning"), strict=True):
+        ruling = judge(knowledge, triple)
+        status[row], reasons[row] = ruling.status, ruling.reason or reasons[row]
+        if ruling.truth is not None:
+            is_certain[row] = True
+            is_true[row] = probabilities[row] = ruling.truth
+    if (is_judged := is_stated & ~is_certain).any():
         probabilities[is_judged] = knowledge.advisor.believe(triples[is_judged])
         is_true[is_judged] = probabilities[is_judged] >= _EVEN_ODDS
-        reasons[is_judged] = "It is stated, and was judged as if it were not."
-    is_decided = status != ""
-    is_true[is_decided] = probabilities[is_decided] = status[is_decided] == ENTAILED
     verdicts = {"score": scores.numpy(), "prediction": np.where(is_true, 1, -1), "probability": probabilities}
     return verdicts | {"logic": status.astype(str), "reason": reasons.astype(str)}
 

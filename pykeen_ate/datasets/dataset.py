@@ -305,7 +305,7 @@ def _from_graph(
         entities=graph.entities.select(indexed.factories["training"].entity_to_id),
         relations=graph.relations,
         corpus=corpus,
-        schema=graph.schema | Schema(inverses=indexed.inverses),
+        schema=graph.schema,
         labelled=indexed.labelled,
         rejected=indexed.rejected,
         given_splits=graph.splits,

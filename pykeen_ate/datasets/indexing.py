@@ -37,8 +37,6 @@ class IndexedGraph:
     labelled: Mapping[str, LabelledTriples]
     #: The false triples that are not among ``labelled``, shape ``(n, 3)``.
     rejected: torch.Tensor
-    #: The inverse and symmetric relations, by label, that hold almost without exception in the training triples.
-    inverses: tuple[tuple[str, str], ...]
 
 
 def index_graph(graph: StatedGraph, *, seed: int, notes: list[str]) -> IndexedGraph:
@@ -77,8 +75,6 @@ def index_graph(graph: StatedGraph, *, seed: int, notes: list[str]) -> IndexedGr
         facts |= dict(zip(["training", *missing], parts, strict=True))
         together = ", keeping the triples that state one fact together" if found else ""
         notes.append(f"held out the {' and '.join(missing)} triples at random, with seed {seed}{together}")
-        found = find_twins(facts["training"]) if found else []  # no held-out triple may decide what is entailed
-    inverses = tuple((names[x.first], names[x.second]) for x in found if x.is_inverse and x.is_exact)
     rejected = _sort_false_rows(labelled, {split: facts[split] for split in missing}, share, seed, notes)
     if len(facts["validation"]) < FEW_VALIDATION_TRIPLES <= HELD_OUT_SHARE * len(facts["training"]):
         notes.append(
@@ -87,7 +83,7 @@ def index_graph(graph: StatedGraph, *, seed: int, notes: list[str]) -> IndexedGr
         )
 
     factories = {split: TriplesFactory(torch.tensor(facts[split]), entity_to_id, relation_to_id) for split in facts}
-    return IndexedGraph(factories, labelled, rejected, inverses)
+    return IndexedGraph(factories, labelled, rejected)
 
 
 def _declared_twins(graph: StatedGraph, relation_to_id: Mapping[str, int]) -> list[Twins]:

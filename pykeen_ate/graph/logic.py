@@ -1,55 +1,51 @@
 """What a graph entails and what it forbids, for many triples at once."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 
-from pykeen_ate.arrays import first_of_groups, join, look_up, pack
+from pykeen_ate.arrays import distinct, first_of_groups, has_keys, join, look_up, pack
 from pykeen_ate.graph.axioms import Axioms
 from pykeen_ate.graph.directions import Directed
+from pykeen_ate.graph.disjointness import Disjointness
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.reach import Reach
 from pykeen_ate.graph.schema import Schema
 
-__all__ = ["Logic", "RelationLogic"]
+__all__ = ["Logic"]
 
-#: Fewer triples may have no cycle, or join few types, by chance.
-MIN_TRIPLES = 20
-#: Real hierarchies have a few mistakes.
-MAX_SHARE_ON_CYCLES = 0.01
-#: A relation joins fixed types if at most this share of its triples are the only ones between their two types.
-MAX_SHARE_OF_ODD_TYPES = 0.02
-#: A relation is taken as symmetric if more of its triples than this are also stated in reverse.
-MAX_SHARE_REVERSED = 0.5
-NO_TYPE = -1
-#: What an entity's second node adds to its number.
+#: Some searches need two nodes for each entity. The second has the entity's number plus this one.
 _SECOND = 1 << 32
 
 
 class Logic:
-    """Reasons over a graph and its schema. Nothing is computed before it is asked for.
+    """Reasons over a graph, using only what its :class:`Schema` declares. Nothing is computed until it is asked for.
 
     A triple is **entailed** if it is stated, or follows
 
     - along the class hierarchy, or from an individual to the classes above its own;
-    - from a stated triple of an inverse relation, or along a transitive relation;
-    - by inheritance: if ``A part_of B``, then all below ``A`` are part of ``B`` and of all above ``B``. Symmetric,
-      lexical and negative relations are not inherited, and neither is what only follows from an inverse.
+    - along a transitive relation;
+    - by reversing a stated triple of an inverse or symmetric relation, unless it is about an ontology's classes;
+    - by inheritance: if ``A part_of B``, then all below ``A`` are part of ``B`` and of all above ``B``;
+    - by putting an entity in the place of an equivalent one.
 
     Any other triple is **forbidden** if it would
 
-    - close a cycle in the class hierarchy, or in a relation that has next to none;
+    - close a cycle in the class hierarchy, or in an acyclic relation;
     - put an entity into two disjoint classes;
-    - link an entity to itself, by a relation that links no entity to itself;
-    - join two types that its relation never joins.
+    - link an entity to itself by an irreflexive relation;
+    - give its relation a head or a tail of a class or type that the relation excludes.
 
-    :param types: shape ``(entities,)``; each entity's type as a number, or -1. Entities past its end have none.
-    :param relation_names: by position; they tell lexical relations from others if the ids are not words
+    Patterns that nobody declared are left to :class:`~pykeen_ate.graph.regularities.Regularities`.
+
+    :param types: shape ``(entities,)``; a number for each entity's set of types, or -1. Entities past its end have
+        none.
+    :param type_names: for each of those numbers, the case-folded types. Without them no type is excluded.
+    :param relation_names: by position, if the ids are not words
     """
 
     def __init__(
@@ -60,30 +56,31 @@ class Logic:
         relation_ids: Mapping[str, int],
         types: ArrayLike | None = None,
         *,
+        type_names: Sequence[Collection[str]] = (),
         relation_names: Sequence[str] = (),
     ) -> None:
         self.axioms = Axioms.from_schema(schema, entity_ids, relation_ids, relation_names)
         #: The directed relations that lead from a class or an individual to a broader class.
         self.upward = np.array(sorted(self.axioms.broader | self.axioms.instance_of), dtype=np.int64)
         self.types = np.asarray([] if types is None else types, dtype=np.int64)
-        self._facts = _Facts(graph, self.axioms)
+        self._excluded_types = {
+            relation: [number for number, own in enumerate(type_names) if any(x.isdisjoint(own) for x in allowed)]
+            for relation, allowed in self.axioms.anchor_types.items()
+        }
+        self._index = _Index(graph, self.axioms)
 
     @property
     def graph(self) -> Graph:
         """The stated triples."""
-        return self._facts.graph
+        return self._index.graph
 
     def over(self, graph: Graph) -> Self:
         """Apply the same declarations to another graph, which may have further entities."""
         if graph is self.graph:
             return self
         other = copy.copy(self)
-        other._facts = _Facts(graph, self.axioms)
+        other._index = _Index(graph, self.axioms)
         return other
-
-    def relation(self, relation: int) -> "RelationLogic":
-        """Give what holds for one relation outside the class hierarchy."""
-        return self._facts.relation(relation)
 
     def is_hierarchical(self, relations: np.ndarray) -> np.ndarray:
         """Mark the undirected relations that are, in one direction, among :attr:`upward`."""
@@ -96,56 +93,51 @@ class Logic:
 
     def is_below(self, lower: ArrayLike, upper: ArrayLike) -> np.ndarray:
         """Say for broadcastable entities whether one is a strict subclass or an instance of the other."""
-        lower, upper = np.broadcast_arrays(np.asarray(lower, dtype=np.int64), np.asarray(upper, dtype=np.int64))
-        found = self._facts.hierarchy.leads(lower.ravel(), upper.ravel())
+        lower, upper = np.broadcast_arrays(self._index.nodes(lower), self._index.nodes(upper))
+        found = self._index.hierarchy.leads(lower.ravel(), upper.ravel())
         if self.axioms.instance_of:
-            found |= self._facts.hierarchy.leads(_second(lower.ravel()), upper.ravel())
+            found |= self._index.hierarchy.leads(_second(lower.ravel()), upper.ravel())
         return found.reshape(lower.shape) & (lower != upper)
 
     def branch(self, entity: int) -> np.ndarray:
-        """List an entity and all below it."""
-        return np.unique(_entity(self._facts.hierarchy.before(np.array([entity]))))
+        """List an entity, its equivalents, and all below it."""
+        return self._index.entities(self._index.hierarchy.before(self._index.nodes([entity])))
 
     def entails(self, triples: ArrayLike) -> np.ndarray:
         """Mark those of ``(n, 3)`` triples that are stated or follow."""
         triples = np.asarray(triples, dtype=np.int64).reshape(-1, 3)
         found = self.graph.has_triples(triples)
         for relation, rows in _by_relation(triples, ~found):
-            if self.is_hierarchical(relation):
-                found[rows] = self._facts.hierarchy.leads(*self._nodes(triples[rows]))
-            else:
-                found[rows] = self.relation(int(relation)).entails(triples[rows, 0], triples[rows, 2])
+            found[rows] = self._index.rules(relation).entails(triples[rows, 0], triples[rows, 2])
         return found
 
     def forbids(self, triples: ArrayLike) -> np.ndarray:
         """Mark those of ``(n, 3)`` triples that cannot be added. An entailed triple is never among them."""
         triples = np.asarray(triples, dtype=np.int64).reshape(-1, 3)
-        found = self.is_odd_self_link(triples) | self.joins_odd_types(triples)
+        found = self.has_excluded_ends(triples)
         for relation, rows in _by_relation(triples, ~found):
-            if self.is_hierarchical(relation):
-                lower, upper = self._nodes(triples[rows])
-                found[rows] = self._facts.hierarchy.leads(upper, lower) | self._facts.disjointness.breaks(lower, upper)
-            elif (own := self.relation(int(relation))).is_acyclic:
-                found[rows] = own.paths.leads(triples[rows, 2], triples[rows, 0])
+            rules, heads, tails = self._index.rules(relation), triples[rows, 0], triples[rows, 2]
+            found[rows] = rules.closes_cycle(heads, tails) | rules.breaks_disjointness(heads, tails)
         found[found] = ~self.entails(triples[found])
         return found
 
-    def is_odd_self_link(self, triples: np.ndarray) -> np.ndarray:
-        """Mark those of ``(n, 3)`` triples that link an entity to itself, which their relation never does."""
-        return (triples[:, 0] == triples[:, 2]) & (
-            ~np.isin(triples[:, 1], self._facts.reflexive) | self.is_hierarchical(triples[:, 1])
-        )
-
-    def joins_odd_types(self, triples: np.ndarray) -> np.ndarray:
-        """Mark those of ``(n, 3)`` triples whose relation joins fixed types, and never these two."""
-        found = np.zeros(len(triples), dtype=bool)
-        if not len(self.types):
+    def has_excluded_ends(self, triples: np.ndarray) -> np.ndarray:
+        """Mark those of ``(n, 3)`` triples that break their relation's domain, range, types or irreflexivity."""
+        found = self.has_excluded_type(triples).any(axis=1)
+        if not (self.axioms.irreflexive or self.axioms.anchor_classes):
             return found
-        heads, tails = _types_of(self.types, triples[:, ::2]).T
-        may_be_odd = (heads != NO_TYPE) & (tails != NO_TYPE) & ~((heads == tails) & self.is_hierarchical(triples[:, 1]))
-        for relation, rows in _by_relation(triples, may_be_odd):
-            if (joined := self.relation(int(relation)).joined_types(self.types)) is not None:
-                found[rows] = ~np.isin(pack(heads[rows], tails[rows]), joined)
+        for relation, rows in _by_relation(triples, ~found):
+            found[rows] = self._index.rules(relation).excludes(triples[rows, 0], triples[rows, 2])
+        return found
+
+    def has_excluded_type(self, triples: np.ndarray) -> np.ndarray:
+        """Mark the heads and tails of ``(n, 3)`` triples whose types the relation excludes, shape ``(n, 2)``."""
+        found = np.zeros((len(triples), 2), dtype=bool)
+        for directed, excluded in self._excluded_types.items():
+            side = int(Directed.is_backward(directed))
+            entities = triples[:, ::2][:, side]
+            rows = np.flatnonzero((triples[:, 1] == Directed.relation(directed)) & (entities < len(self.types)))
+            found[rows, side] = np.isin(self.types[entities[rows]], excluded)
         return found
 
     def on_cycles(self) -> np.ndarray:
@@ -153,187 +145,232 @@ class Logic:
         triples = self.graph.triples
         found = np.zeros(len(triples), dtype=bool)
         for relation, rows in _by_relation(triples, ~found):
-            if self.is_hierarchical(relation):
-                found[rows] = self._facts.hierarchy.leads(*self._nodes(triples[rows])[::-1])
-            elif (own := self.relation(int(relation))).is_acyclic and own.paths.on_cycle.any():
-                found[rows] = own.paths.leads(triples[rows, 2], triples[rows, 0])
+            found[rows] = self._index.rules(relation).closes_cycle(triples[rows, 0], triples[rows, 2])
         return triples[found]
 
     def in_disjoint_classes(self) -> np.ndarray:
         """List the entities that lie in two disjoint classes."""
-        return np.unique(_entity(self._facts.disjointness.broken))
-
-    def _nodes(self, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give the lower and the upper node of ``(n, 3)`` triples of the hierarchy."""
-        lower, relations, upper = self.upward_edges(triples).T
-        return np.where(np.isin(relations, [*self.axioms.instance_of]), _second(lower), lower), upper
+        return self._index.entities(self._index.disjointness.broken)
 
 
-class _Facts:
-    """A graph, and what has been worked out about it so far."""
+class _Index:
+    """The indexes of one graph. They are over *nodes*: equivalent entities share one, which is one of their numbers."""
 
     def __init__(self, graph: Graph, axioms: Axioms) -> None:
         self.graph, self.axioms = graph, axioms
-        self._relations: dict[int, RelationLogic] = {}
+        self._rules: dict[int, _Rules] = {}
 
-    def relation(self, relation: int) -> "RelationLogic":
-        if relation not in self._relations:
-            self._relations[relation] = RelationLogic(relation, self)
-        return self._relations[relation]
+    def rules(self, relation: int) -> "_Rules":
+        """Give the rules of an undirected relation."""
+        if relation not in self._rules:
+            self._rules[relation] = self._make_rules(relation)
+        return self._rules[relation]
+
+    def _make_rules(self, relation: int) -> "_Rules":
+        directions = {Directed.forward(relation), Directed.backward(relation)}
+        if directions & self.axioms.broader:
+            return _SubclassRules(relation, self)
+        if directions & self.axioms.instance_of:
+            return _InstanceRules(relation, self)
+        return (_EquivalenceRules if relation in self.axioms.equivalent else _RelationRules)(relation, self)
 
     @cached_property
-    def _sorted_by_relation(self) -> tuple[np.ndarray, np.ndarray]:
-        order = self.graph.by_relation
-        return order, self.graph.triples[order, 1]
+    def _sorted_relations(self) -> np.ndarray:
+        return self.graph.triples[self.graph.by_relation, 1]
 
-    def pairs(self, relation: int) -> np.ndarray:
-        """Give a relation's stated heads and tails, shape ``(n, 2)``."""
-        order, relations = self._sorted_by_relation
-        return self.graph.triples[order[join(np.array([relation]), relations)[1]], ::2]
+    def pairs(self, relations: Collection[int]) -> np.ndarray:
+        """Give the stated heads and tails of some undirected relations, shape ``(n, 2)``."""
+        if not relations:
+            return np.empty((0, 2), dtype=np.int64)
+        found = join(np.array([*relations]), self._sorted_relations)[1]
+        return self.graph.triples[self.graph.by_relation[found], ::2]
 
     @cached_property
-    def reflexive(self) -> np.ndarray:
-        """The relations that link some entity to itself."""
-        heads, relations, tails = self.graph.triples.T
-        return np.unique(relations[heads == tails])
+    def _equivalents(self) -> tuple[np.ndarray, np.ndarray]:
+        """The entities that have an equivalent, sorted, and the node of each."""
+        pairs = self.pairs(self.axioms.equivalent)
+        links = Reach(*np.concatenate([pairs, pairs[:, ::-1]]).T)
+        if not len(pairs):
+            return links.nodes, links.nodes
+        firsts = np.unique(links.components, return_index=True)[1]
+        return links.nodes, links.nodes[firsts[links.components]]
+
+    def nodes(self, entities: ArrayLike) -> np.ndarray:
+        """Give each entity's node."""
+        entities = np.asarray(entities, dtype=np.int64)
+        shared = look_up(entities, *self._equivalents, default=-1)
+        return np.where(shared < 0, entities, shared)
+
+    def entities(self, nodes: np.ndarray) -> np.ndarray:
+        """List the entities that some nodes or second nodes stand for."""
+        members, their_nodes = self._equivalents
+        return np.union1d(nodes % _SECOND, members[np.isin(their_nodes, nodes % _SECOND)])
+
+    def are_equivalent(self, ones: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Mark the ``(n,)`` pairs of entities that a path of equivalences links."""
+        return (self.nodes(ones) == self.nodes(others)) & has_keys(self._equivalents[0], ones)
+
+    @cached_property
+    def _individuals(self) -> np.ndarray:
+        return np.array(sorted(self.axioms.individuals), dtype=np.int64)
+
+    def is_individual(self, entities: np.ndarray) -> np.ndarray:
+        """Mark the entities that are declared to be no classes."""
+        return has_keys(self._individuals, entities)
+
+    def _edges(self, directed: Collection[int]) -> np.ndarray:
+        """Give the stated anchors and answers of some directed relations, shape ``(2, n)``."""
+        forward = [Directed.relation(one) for one in directed if not Directed.is_backward(one)]
+        backward = [Directed.relation(one) for one in directed if Directed.is_backward(one)]
+        return np.concatenate([self.pairs(forward), self.pairs(backward)[:, ::-1]]).T
 
     @cached_property
     def hierarchy(self) -> Reach:
-        """Leads upward. An individual is a second node, so that a class's own class is not its members'."""
-        graph = self.graph
-        is_class, is_instance = (np.isin(graph.relations, [*x]) for x in (self.axioms.broader, self.axioms.instance_of))
-        lower = np.concatenate([graph.anchors[is_class], _second(graph.anchors[is_instance])])
-        return Reach(lower, np.concatenate([graph.targets[is_class], graph.targets[is_instance]]))
+        """Leads upward. An individual is a second node, so that the class of a class is not that of its members."""
+        subclasses = self._edges(self.axioms.broader)
+        lower, upper = self.nodes(subclasses[:, ~self.are_equivalent(*subclasses)])
+        members, classes = self.nodes(self._edges(self.axioms.instance_of))
+        return Reach(np.concatenate([lower, _second(members)]), np.concatenate([upper, classes]))
 
     @cached_property
-    def disjointness(self) -> "_Disjointness":
-        return _Disjointness(self.hierarchy, self.axioms.disjoint)
+    def disjointness(self) -> Disjointness:
+        """Knows which nodes of :attr:`hierarchy` cannot share a member."""
+        return Disjointness(self.hierarchy, self.nodes(self.axioms.disjoint))
 
 
-class RelationLogic:
-    """What holds for one relation."""
+class _Rules:
+    """What holds for one relation. Each method takes heads and tails of shape ``(n,)``, and gives a mask."""
 
-    def __init__(self, relation: int, facts: _Facts) -> None:
-        self._facts, self._stated = facts, facts.pairs(relation)
-        self._inverses = facts.axioms.inverses.get(relation, frozenset())
-        self._is_heritable = relation in facts.axioms.heritable and bool(facts.axioms.broader)
-        self._is_symmetric = relation in self._inverses
-        self._joined_types: list[np.ndarray | None] = []
-        self.is_transitive = relation in facts.axioms.transitive
+    def __init__(self, relation: int, index: _Index) -> None:
+        self.relation, self.index, self.axioms = relation, index, index.axioms
 
+    def entails(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        """Mark the pairs that follow, given that they are not stated."""
+        raise NotImplementedError
+
+    def closes_cycle(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        """Mark the pairs that make a cycle where there should be none."""
+        return np.zeros(len(heads), dtype=bool)
+
+    def breaks_disjointness(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        """Mark the new pairs that would put a further entity into two disjoint classes."""
+        return np.zeros(len(heads), dtype=bool)
+
+    def excludes(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        """Mark the pairs that break the relation's irreflexivity, domain or range."""
+        found = np.zeros(len(heads), dtype=bool)
+        if self.relation in self.axioms.irreflexive:
+            found = (self.index.nodes(heads) == self.index.nodes(tails)) & ~self._is_class(heads)
+        for anchors, directed in ((heads, Directed.forward(self.relation)), (tails, Directed.backward(self.relation))):
+            for required in self.index.nodes(self.axioms.anchor_classes.get(directed, ())):
+                nodes = self.index.nodes(anchors)
+                nodes = np.where(self._is_class(anchors), nodes, _second(nodes))
+                found |= self.index.disjointness.separates(nodes, np.full_like(nodes, required))
+        return found
+
+    def _is_class(self, entities: np.ndarray) -> np.ndarray:
+        """Mark the entities that stand for their members in this relation's edges."""
+        return ~self.index.is_individual(entities) & (self.relation in self.axioms.existential)
+
+
+class _HierarchyRules(_Rules):
+    def _ends(self, heads: np.ndarray, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the lower and the upper nodes."""
+        heads, tails = self.index.nodes(heads), self.index.nodes(tails)
+        points_down = Directed.backward(self.relation) in self.axioms.broader | self.axioms.instance_of
+        return (tails, heads) if points_down else (heads, tails)
+
+    def entails(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        return self.index.hierarchy.leads(*self._ends(heads, tails))
+
+    def breaks_disjointness(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        return self.index.disjointness.breaks(*self._ends(heads, tails))
+
+
+class _SubclassRules(_HierarchyRules):
+    def entails(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        are_same_class = self.index.are_equivalent(heads, tails) & ~self.index.is_individual(heads)
+        return are_same_class | super().entails(heads, tails)
+
+    def closes_cycle(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        lower, upper = self._ends(heads, tails)
+        leads_back = (lower == upper) | self.index.hierarchy.leads(upper, lower)
+        return leads_back & ~self.index.are_equivalent(heads, tails)
+
+
+class _InstanceRules(_HierarchyRules):
+    def _ends(self, heads: np.ndarray, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lower, upper = super()._ends(heads, tails)
+        return _second(lower), upper
+
+
+class _EquivalenceRules(_Rules):
+    """Two equivalent classes are subclasses of each other, so what forbids either of those edges forbids this one."""
+
+    def entails(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        return self.index.are_equivalent(heads, tails)
+
+    def closes_cycle(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        ones, others, leads = self.index.nodes(heads), self.index.nodes(tails), self.index.hierarchy.leads
+        return (ones != others) & (leads(ones, others) | leads(others, ones))
+
+    def breaks_disjointness(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        ones, others, breaks = self.index.nodes(heads), self.index.nodes(tails), self.index.disjointness.breaks
+        return breaks(ones, others) | breaks(others, ones)
+
+
+class _RelationRules(_Rules):
     @cached_property
     def _pairs(self) -> np.ndarray:
-        """The stated heads and tails, with those of the inverses."""
-        return np.concatenate([self._stated, *(self._facts.pairs(inverse)[:, ::-1] for inverse in self._inverses)])
+        """The nodes of the stated triples, and of those of the inverses that may be reversed, shape ``(2, n)``."""
+        opposite = self.index.pairs(self.axioms.inverses.get(self.relation, ()))
+        opposite = opposite[~self._is_class(opposite).any(axis=1)]
+        return self.index.nodes(np.concatenate([self.index.pairs([self.relation]), opposite[:, ::-1]]).T)
 
     @cached_property
-    def paths(self) -> Reach:
-        """Leads along the relation, and against its inverses."""
-        return Reach(*self._pairs.T)
+    def _keys(self) -> np.ndarray:
+        return distinct(pack(*self._pairs))
 
     @cached_property
-    def is_acyclic(self) -> bool:
-        """Whether it is meant to have no cycles, as "part of" and "develops from" are."""
-        if self._is_symmetric or (len(self._stated) < MIN_TRIPLES and not self.is_transitive):
-            return False
-        return bool(self.paths.on_cycle.sum() <= MAX_SHARE_ON_CYCLES * len(self._pairs))
-
-    @cached_property
-    def is_inherited(self) -> bool:
-        """Whether a class passes it on to its subclasses."""
-        if not self._is_heritable:
-            return False
-        heads, tails = self._stated.T
-        is_reversed = np.isin(pack(tails, heads), pack(heads, tails)) & (heads != tails)
-        return bool(is_reversed.sum() <= MAX_SHARE_REVERSED * len(heads))
+    def _paths(self) -> Reach:
+        return Reach(*self._pairs)
 
     @cached_property
     def _inheritance(self) -> Reach:
         """Leads up the hierarchy, along the relation into a second copy of the hierarchy, and up that."""
-        hierarchy, (heads, tails) = self._facts.hierarchy, self._stated.T
+        hierarchy, (heads, tails) = self.index.hierarchy, self._pairs
         lower, upper = hierarchy.sources, hierarchy.targets
-        below = np.isin(upper, hierarchy.before(heads)) & (lower == _entity(lower))
+        below = np.isin(upper, hierarchy.before(heads)) & (lower < _SECOND)
         above = np.isin(lower, hierarchy.after(tails))
         steps = [(lower[below], upper[below]), (heads, _second(tails)), (_second(lower[above]), _second(upper[above]))]
-        if self.is_transitive:
+        if self.relation in self.axioms.transitive:
             steps.append((_second(heads), _second(tails)))
         return Reach(*map(np.concatenate, zip(*steps, strict=True)))
 
     def entails(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
-        """Say for ``(n,)`` pairs that are not stated whether the relation follows."""
-        found = np.zeros(len(heads), dtype=bool)
-        if self.is_transitive:
-            found = self.paths.leads(heads, tails)
-        elif self._inverses:
-            for inverse in self._inverses:
-                found |= self._facts.graph.contains(tails, np.full_like(tails, Directed.forward(inverse)), heads)
-        return found | self._inheritance.leads(heads, _second(tails)) if self.is_inherited else found
+        heads, tails = self.index.nodes(heads), self.index.nodes(tails)
+        if self.relation in self.axioms.inherited:
+            return self._inheritance.leads(heads, _second(tails))
+        if self.relation in self.axioms.transitive:
+            return self._paths.leads(heads, tails)
+        if self.relation in self.axioms.inverses or self.axioms.equivalent:
+            return has_keys(self._keys, pack(heads, tails))
+        return np.zeros(len(heads), dtype=bool)
 
-    def joined_types(self, types: np.ndarray) -> np.ndarray | None:
-        """Give the packed pairs of types that it joins, or nothing if it may well join others."""
-        if not self._joined_types:
-            pairs = _types_of(types, self._pairs)
-            joined, counts = np.unique(pack(*pairs[(pairs != NO_TYPE).all(axis=1)].T), return_counts=True)
-            are_fixed = counts.sum() >= MIN_TRIPLES and (counts == 1).sum() <= MAX_SHARE_OF_ODD_TYPES * counts.sum()
-            self._joined_types.append(joined if are_fixed else None)
-        return self._joined_types[0]
+    def closes_cycle(self, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        if self.relation not in self.axioms.acyclic:
+            return super().closes_cycle(heads, tails)
+        heads, tails = self.index.nodes(heads), self.index.nodes(tails)
+        return (heads == tails) | self._paths.leads(tails, heads)
 
 
-class _Disjointness:
-    """Knows which nodes of a hierarchy lie in which of the classes that are disjoint with another."""
-
-    def __init__(self, hierarchy: Reach, pairs: np.ndarray) -> None:
-        classes, columns = np.unique(pairs, return_inverse=True)
-        self._hierarchy, self._nodes = hierarchy, np.union1d(hierarchy.nodes, classes)
-        self._members = [hierarchy.before(one) for one in classes[:, None]]
-        ends = tuple(columns.reshape(-1, 2).T)
-        are_disjoint = scipy.sparse.csr_array((np.ones(len(pairs), dtype=bool), ends), shape=(len(classes),) * 2)
-        lies_in = self._table(self._members)
-        #: Marks for each node the classes that it cannot share a member with.
-        self._excludes = lies_in @ are_disjoint
-        #: The nodes that lie in two disjoint classes.
-        self.broken = self._nodes[np.unique(lies_in.multiply(self._excludes).nonzero()[0])]
-
-    def _rows(self, nodes: np.ndarray) -> np.ndarray:
-        """Give each node's row in the tables. Those without an edge share an empty one."""
-        return look_up(nodes, self._nodes, np.arange(len(self._nodes)), default=len(self._nodes))
-
-    def _table(self, columns: list[np.ndarray]) -> scipy.sparse.csr_array:
-        rows = self._rows(np.concatenate([np.empty(0, dtype=np.int64), *columns]))
-        shape = len(self._nodes) + 1, len(columns)
-        positions = np.repeat(np.arange(len(columns)), np.array([*map(len, columns)], dtype=np.int64))
-        return scipy.sparse.csr_array((np.ones(len(rows), dtype=bool), (rows, positions)), shape=shape)
-
-    @cached_property
-    def _overlaps(self) -> scipy.sparse.csr_array:
-        """Marks for each node the classes that hold it or something below it, leaving aside what is broken."""
-        return self._table([self._hierarchy.after(np.setdiff1d(members, self.broken)) for members in self._members])
-
-    def breaks(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        """Say for ``(n,)`` new edges whether a further node would lie in two disjoint classes."""
-        found = np.isin(upper, self.broken) & ~np.isin(lower, self.broken)
-        if self._members:
-            clashes = self._overlaps[self._rows(lower)].multiply(self._excludes[self._rows(upper)])
-            found[clashes.nonzero()[0]] = True
-        return found
+def _second(nodes: np.ndarray) -> np.ndarray:
+    return nodes + _SECOND
 
 
-def _second(entities: np.ndarray) -> np.ndarray:
-    """Give each entity's second node."""
-    return entities + _SECOND
-
-
-def _entity(nodes: np.ndarray) -> np.ndarray:
-    return nodes % _SECOND
-
-
-def _types_of(types: np.ndarray, entities: np.ndarray) -> np.ndarray:
-    return np.where(entities < len(types), types.take(entities, mode="clip"), NO_TYPE)
-
-
-def _by_relation(triples: np.ndarray, is_wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _by_relation(triples: np.ndarray, is_wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each relation of the wanted triples, with their positions."""
     rows = np.flatnonzero(is_wanted)
     rows = rows[triples[rows, 1].argsort(kind="stable")]
     for own in np.split(rows, np.flatnonzero(first_of_groups(triples[rows, 1])))[1:]:
-        yield triples[own[0], 1], own
+        yield int(triples[own[0], 1]), own

@@ -1,8 +1,10 @@
-"""Why one triple is entailed or forbidden, while edges come and go."""
+"""Why one triple is entailed or forbidden, in a graph whose edges can be added and removed."""
 
+import bisect
 import collections
 import contextlib
 import enum
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -14,7 +16,8 @@ from pykeen_ate.graph.logic import Logic
 __all__ = ["Conflict", "Objection", "Prover", "Triple", "consistent_subset"]
 
 Triple: TypeAlias = tuple[int, int, int]
-#: For each phase of a search, the directed relations that may be followed, each with the phase that it leads to.
+#: A rule, as an automaton that accepts paths. For each of its two phases, the directed relations that may be followed,
+#: each with the phase that it leads to. A path that arrives in the second phase proves the rule's conclusion.
 _Moves: TypeAlias = dict[int, list[tuple[int, int]]]
 _START, _END = 0, 1
 
@@ -25,6 +28,7 @@ class Conflict(enum.Enum):
     SELF_LINK = enum.auto()
     CYCLE = enum.auto()
     DISJOINT = enum.auto()
+    DOMAIN = enum.auto()
     TYPES = enum.auto()
 
 
@@ -34,28 +38,30 @@ class Objection(NamedTuple):
     conflict: Conflict
     #: For a cycle, the stated triples that lead back.
     chain: tuple[Triple, ...] = ()
-    #: For disjoint classes, an entity and the two classes that it would lie in.
+    #: For disjoint classes, an entity and the two classes that it would lie in. For a domain or range, the entity,
+    #: its own class, and the disjoint one that the relation requires. For types, the entity.
     entities: tuple[int, ...] = ()
 
 
 class Prover:
-    """Gives reasons for what :class:`Logic` says. It looks only near the triple, so a change costs nothing.
-
-    Which relations are inherited, are acyclic or join fixed types stays as it is in the logic's own graph.
-    """
+    """Gives reasons for what :class:`Logic` says. It keeps no index, so adding or removing an edge costs nothing."""
 
     def __init__(self, logic: Logic) -> None:
-        self.logic = logic
-        self._up = sorted(logic.axioms.broader)
-        self._to_class = sorted(logic.axioms.instance_of)
+        self.logic, self._axioms = logic, logic.axioms
+        self._up = sorted(self._axioms.broader)
+        self._to_class = sorted(self._axioms.instance_of)
+        self._to_equivalent = [*map(Directed.forward, sorted(self._axioms.equivalent))]
+        self._to_equivalent += _opposites(self._to_equivalent)
+        self._up_or_across = self._up + self._to_equivalent
         self._hierarchical = {Directed.relation(relation) for relation in (*self._up, *self._to_class)}
+        self._irreversible = set(map(Directed.backward, self._axioms.existential))
         self._edges: dict[int, dict[int, list[int]]] = {}
         self._excludes = collections.defaultdict(list)
         for one, other in logic.axioms.disjoint.tolist():
             self._excludes[one].append(other)
 
     def answers(self, entity: int, relation: int) -> list[int]:
-        """List the entities that a directed relation leads to."""
+        """List the entities that a directed relation leads to, sorted."""
         return self._edges_of(entity).get(relation, [])
 
     def _edges_of(self, entity: int) -> dict[int, list[int]]:
@@ -75,7 +81,7 @@ class Prover:
         """State a triple. Its entities may be new."""
         if not self.is_stated(triple):
             for anchor, relation, target in _both_ways(triple):
-                self._edges_of(anchor).setdefault(relation, []).append(target)
+                bisect.insort(self._edges_of(anchor).setdefault(relation, []), target)
 
     def remove(self, triple: Triple) -> None:
         """Take a triple back."""
@@ -102,7 +108,7 @@ class Prover:
     def twins(self, triple: Triple) -> list[Triple]:
         """List the stated triples that say the same as this one, perhaps by an inverse relation."""
         lower, relations, upper = self._as_edge(triple)
-        return [_triple(lower, relation, upper) for relation in relations if upper in self.answers(lower, relation)]
+        return [_triple(lower, relation, upper) for relation in relations if upper in self._steps(lower, relation)]
 
     def proof(self, triple: Triple, *, hidden: Iterable[Triple] = ()) -> list[Triple] | None:
         """Give a shortest chain of stated triples from which a triple follows, or nothing."""
@@ -111,13 +117,8 @@ class Prover:
     def search(self, triple: Triple, *, hidden: Iterable[Triple] = ()) -> tuple[list[Triple] | None, set[int]]:
         """Give :meth:`proof`, and the entities at which a new edge could change that there is none."""
         start, relations, end = self._as_edge(triple)
-        hidden, visited = set(hidden), set[int]()
-        for moves in self._rules(triple[1], relations):
-            chain, states = self._walk(start, moves, end, hidden)
-            visited.update(entity for entity, phase in states if phase in moves)
-            if chain is not None:
-                return chain, visited
-        return None, visited
+        chain, states = self._walk(start, self._rule(triple, relations), end, set(hidden))
+        return chain, {entity for entity, _ in states}
 
     def other_proof(self, triple: Triple) -> list[Triple] | None:
         """Show that a stated triple is redundant: give a proof that uses neither it nor its twins."""
@@ -126,14 +127,34 @@ class Prover:
     def objection(self, triple: Triple) -> Objection | None:
         """Say why a triple that is not entailed cannot be added, if it cannot."""
         lower, relations, upper = self._as_edge(triple)
-        if lower == upper and self.logic.is_odd_self_link(np.array([triple]))[0]:
+        if self._is_forbidden_self_link(triple):
             return Objection(Conflict.SELF_LINK)
         if chain := self.way_back(triple):
             return Objection(Conflict.CYCLE, chain=tuple(chain))
-        if triple[1] in self._hierarchical and (clash := self._new_clash(lower, relations is self._to_class, upper)):
-            return Objection(Conflict.DISJOINT, entities=clash)
-        if len(self.logic.types) and self.logic.joins_odd_types(np.array([triple]))[0]:
-            return Objection(Conflict.TYPES)
+        clash: tuple[int, ...] = ()
+        if triple[1] in self._hierarchical:
+            clash = self._new_clash(lower, relations is self._to_class, upper)
+        elif relations is self._to_equivalent:
+            clash = self._new_clash(lower, False, upper) or self._new_clash(upper, False, lower)
+        return Objection(Conflict.DISJOINT, entities=clash) if clash else self._objection_to_ends(triple)
+
+    def _is_forbidden_self_link(self, triple: Triple) -> bool:
+        head, relation, tail = triple
+        if self._as_edge(triple)[1] is self._up:
+            return head == tail and not self._are_same(head, tail)
+        is_irreflexive = relation in self._axioms.irreflexive and not self._is_class(head, relation)
+        return (is_irreflexive or relation in self._axioms.acyclic) and (head == tail or self._are_same(head, tail))
+
+    def _objection_to_ends(self, triple: Triple) -> Objection | None:
+        """Check the head and the tail against the relation's domain, range and types."""
+        for anchor, directed, _ in _both_ways(triple):
+            if required := self._axioms.anchor_classes.get(directed):
+                own = self._classes(anchor, as_individual=not self._is_class(anchor, triple[1]))
+                for pair in self._disjoint_pairs(own, self._closure(required, self._up_or_across)):
+                    return Objection(Conflict.DOMAIN, entities=(anchor, *pair))
+        if self._axioms.anchor_types:
+            for entity in itertools.compress(triple[::2], self.logic.has_excluded_type(np.array([triple]))[0]):
+                return Objection(Conflict.TYPES, entities=(entity,))
         return None
 
     def is_open(self, triple: Triple) -> bool:
@@ -143,39 +164,47 @@ class Prover:
     def way_back(self, triple: Triple) -> list[Triple] | None:
         """Give the stated triples with which a triple makes a cycle, if its relation should have none."""
         lower, relations, upper = self._as_edge(triple)
-        if relations is self._up or (relations is not self._to_class and self.logic.relation(triple[1]).is_acyclic):
-            return self._walk(upper, _repeated(relations), lower, set())[0]
+        if relations is self._to_equivalent and lower != upper and not self._are_same(lower, upper):
+            return self._path(upper, self._up, lower) or self._path(lower, self._up, upper)
+        if (relations is self._up and not self._are_same(lower, upper)) or triple[1] in self._axioms.acyclic:
+            return self._path(upper, relations, lower)
         return None
 
     def made_redundant(self, triple: Triple) -> list[Triple]:
-        """List the stated triples of the same kind of relation that would newly follow from the rest with this one."""
+        """List the stated triples of the same kind of relation that could all be removed once this one is added."""
         if self.is_stated(triple):
             return []
         lower, relations, upper = self._as_edge(triple)
         if triple[1] in self._hierarchical:
             widening, own = self._up, relations if relations is self._to_class else self._up + self._to_class
         else:
-            rules, own = self.logic.relation(triple[1]), relations
-            widening = self._up * rules.is_inherited + relations * rules.is_transitive
+            widening, own = self._up if triple[1] in self._axioms.inherited else [], relations
+            widening = widening + relations if triple[1] in self._axioms.transitive else widening
+        widening = widening + self._to_equivalent
         above = self._closure([upper], widening)
-        below = [lower] if relations is self._to_class else self._closure([lower], _opposites(widening))
+        below = self._closure([lower], _opposites(self._to_equivalent if relations is self._to_class else widening))
         if relations is self._up:
-            below = self._closure(below, _opposites(self._to_class))
-        suspects = [_triple(x, r, y) for x in below for r in own for y in self.answers(x, r) if y in above]
+            below = self._closure(below, _opposites(self._to_class) + self._to_equivalent)
+        suspects = [_triple(x, r, y) for x in below for r in own for y in self._steps(x, r) if y in above]
         suspects = [other for other in dict.fromkeys(suspects) if self.other_proof(other) is None]
         self.add(triple)
-        redundant = [other for other in suspects if other not in self.twins(triple) and self.other_proof(other)]
+        redundant: list[Triple] = []
+        for other in suspects:
+            gone = [*redundant, *self.twins(other)]
+            if other not in self.twins(triple) and self.proof(other, hidden=gone):
+                redundant.append(other)
         self.remove(triple)
         return redundant
 
     def clashes(self, entity: int) -> Iterator[tuple[int, int, list[Triple]]]:
         """Yield the pairs of disjoint classes that an entity lies in, each with the triples that put it there."""
-        for first in (self._up, self._to_class):
-            moves = _repeated(self._up) | {_START: [(relation, _END) for relation in first]}
-            classes = self._classes(entity, first is self._to_class)
+        for as_individual in (False, True):
+            moves = self._moves(self._to_class if as_individual else self._up_or_across, after=self._up)
+            classes = self._classes(entity, as_individual)
             for one, other in self._disjoint_pairs(classes, classes):
                 if one < other:
-                    chains = (self._walk(entity, moves, end, set())[0] for end in (one, other) if end != entity)
+                    ends = (end for end in (one, other) if as_individual or end != entity)
+                    chains = (self._walk(entity, moves, end, set())[0] for end in ends)
                     yield one, other, [*dict.fromkeys(step for chain in chains for step in chain or ())]
 
     def _as_edge(self, triple: Triple) -> tuple[int, list[int], int]:
@@ -187,19 +216,46 @@ class Prover:
                     return head, relations, tail
                 if Directed.backward(relation) in relations:
                     return tail, relations, head
-        inverses = sorted(self.logic.axioms.inverses.get(relation, ()))
+        if relation in self._axioms.equivalent:
+            return head, self._to_equivalent, tail
+        inverses = sorted(self._axioms.inverses.get(relation, ()))
         return head, [Directed.forward(relation), *map(Directed.backward, inverses)], tail
 
-    def _rules(self, relation: int, relations: list[int]) -> Iterator[_Moves]:
-        """Yield the patterns of paths from which a triple follows."""
-        if relation in self._hierarchical:
-            yield _repeated(self._up) | {_START: [(first, _END) for first in relations]}
-            return
-        rules, step = self.logic.relation(relation), (Directed.forward(relation), _END)
-        yield _repeated(relations) if rules.is_transitive else {_START: [(one, _END) for one in relations]}
-        if rules.is_inherited:
-            before, after = ([(up, phase) for up in self._up] for phase in (_START, _END))
-            yield {_START: [step, *before], _END: [step, *after] if rules.is_transitive else after}
+    def _is_class(self, entity: int, relation: int) -> bool:
+        """Say whether an entity stands for its members in the edges of an undirected relation."""
+        return relation in self._axioms.existential and entity not in self._axioms.individuals
+
+    def _steps(self, entity: int, relation: int) -> list[int]:
+        """Give the :meth:`answers` that a proof may use. It reverses no edge between an ontology's classes."""
+        answers, individuals = self.answers(entity, relation), self._axioms.individuals
+        if relation not in self._irreversible:
+            return answers
+        return [answer for answer in answers if answer in individuals] if entity in individuals else []
+
+    def _rule(self, triple: Triple, relations: list[int]) -> _Moves:
+        """Give the pattern of the paths from which a triple follows."""
+        if relations is self._up and triple[0] not in self._axioms.individuals:
+            return self._moves(self._up_or_across, after=self._up)
+        if triple[1] in self._hierarchical:
+            return self._moves(relations, after=self._up)
+        up = self._up if triple[1] in self._axioms.inherited else []
+        again = relations if triple[1] in self._axioms.transitive else []
+        return self._moves(relations, before=up, after=again + up)
+
+    def _moves(self, relations: list[int], *, before: Iterable[int] = (), after: Iterable[int] = ()) -> _Moves:
+        """Accept one step along ``relations``, with any number of steps before and after it, and equivalences."""
+        first = [(relation, _END) for relation in relations]
+        return {
+            _START: first + [(relation, _START) for relation in (*before, *self._to_equivalent)],
+            _END: [(relation, _END) for relation in (*after, *self._to_equivalent)],
+        }
+
+    def _path(self, start: int, relations: list[int], end: int) -> list[Triple] | None:
+        """Give a shortest path of one or more steps along some directed relations."""
+        return self._walk(start, self._moves(relations, after=relations), end, set())[0]
+
+    def _are_same(self, one: int, other: int) -> bool:
+        return bool(self._to_equivalent and self._path(one, self._to_equivalent, other))
 
     def _walk(
         self, start: int, moves: _Moves, end: int, hidden: set[Triple]
@@ -208,9 +264,9 @@ class Prover:
         came_by: dict[tuple[int, int], tuple[tuple[int, int], int] | None] = {(start, _START): None}
         states = [(start, _START)]
         for state in states:  # which grows meanwhile
-            entity, edges = state[0], self._edges_of(state[0])
-            for relation, phase in moves.get(state[1], ()):
-                for target in edges.get(relation, ()):
+            entity = state[0]
+            for relation, phase in moves[state[1]]:
+                for target in self._steps(entity, relation):
                     if (target, phase) not in came_by and not (hidden and _triple(entity, relation, target) in hidden):
                         came_by[target, phase] = state, relation
                         states.append((target, phase))
@@ -235,23 +291,27 @@ class Prover:
         return found
 
     def _classes(self, entity: int, as_individual: bool) -> dict[int, None]:
-        own = [x for relation in self._to_class for x in self.answers(entity, relation)] if as_individual else [entity]
-        return self._closure(own, self._up)
+        """Give all classes that an entity lies in, as an individual or as a class."""
+        own = [entity]
+        if as_individual:
+            same = self._closure(own, self._to_equivalent)
+            own = [x for one in same for relation in self._to_class for x in self.answers(one, relation)]
+        return self._closure(own, self._up_or_across)
 
     def _disjoint_pairs(self, these: Iterable[int], those: dict[int, None]) -> Iterator[tuple[int, int]]:
         return ((one, other) for one in these for other in self._excludes.get(one, ()) if other in those)
 
     def _new_clash(self, lower: int, is_individual: bool, upper: int) -> tuple[int, ...]:
         """Find an entity that a new edge would be the first to put into two disjoint classes, and these."""
-        gained = self._closure([upper], self._up) if self._excludes else {}
+        gained = self._closure([upper], self._up_or_across) if self._excludes else {}
         excluded = {other for one in gained for other in self._excludes.get(one, ())}
         if not excluded:
             return ()
-        subclasses = {} if is_individual else self._closure([lower], _opposites(self._up))
+        subclasses = {} if is_individual else self._closure([lower], _opposites(self._up_or_across))
         members = [x for entity in subclasses for r in _opposites(self._to_class) for x in self.answers(entity, r)]
-        members += [lower] * is_individual
+        members = [*self._closure(members + [lower] * is_individual, self._to_equivalent)]
         starts = [*subclasses, *(x for member in members for x in self.parents(member)), upper]
-        if excluded.isdisjoint(self._closure(starts, self._up)):  # spares a search from each of them
+        if excluded.isdisjoint(self._closure(starts, self._up_or_across)):  # spares a search from each of them
             return ()
         for entity, as_individual in (*((x, False) for x in subclasses), *((x, True) for x in members)):
             own = self._classes(entity, as_individual)
@@ -285,11 +345,6 @@ def consistent_subset(logic: Logic, triples: Iterable[Triple]) -> Iterator[int]:
                 for entity in entities:
                     watchers[entity].add(other)
             yield position
-
-
-def _repeated(relations: list[int]) -> _Moves:
-    steps = [(relation, _END) for relation in relations]
-    return {_START: steps, _END: steps}
 
 
 def _opposites(relations: list[int]) -> list[int]:

@@ -44,23 +44,23 @@ class Reach:
         return self._forward.T.tocsr()
 
     @cached_property
-    def _components(self) -> np.ndarray:
-        """Each node's strongly connected component."""
+    def components(self) -> np.ndarray:
+        """The strongly connected component of each of :attr:`nodes`, numbered from 0."""
         return csgraph.connected_components(self._forward, connection="strong")[1].astype(np.int64)
 
     @cached_property
     def on_cycle(self) -> np.ndarray:
         """Marks the edges that lie on a cycle."""
-        return np.equal(*self._components[self._ends]) if len(self.nodes) else np.zeros(0, dtype=bool)
+        return np.equal(*self.components[self._ends]) if len(self.nodes) else np.zeros(0, dtype=bool)
 
     @cached_property
     def _is_cyclic(self) -> np.ndarray:
-        return np.isin(self._components, self._components[self._ends[0, self.on_cycle]])
+        return np.isin(self.components, self.components[self._ends[0, self.on_cycle]])
 
     @cached_property
     def _index(self) -> "_TreeCover":
-        between = np.unique(self._components[self._ends[:, ~self.on_cycle]], axis=1)
-        return _TreeCover(between[0], between[1], int(self._components.max()) + 1)
+        between = np.unique(self.components[self._ends[:, ~self.on_cycle]], axis=1)
+        return _TreeCover(between[0], between[1], int(self.components.max()) + 1)
 
     def _positions(self, nodes: np.ndarray) -> np.ndarray:
         return look_up(nodes, self.nodes, np.arange(len(self.nodes)), default=-1)
@@ -73,7 +73,7 @@ class Reach:
         found[found] = self._has_edge[0, sources[found]] & self._has_edge[1, targets[found]]
         if found.any():
             sources, targets = sources[found], targets[found]
-            is_inside = self._components[sources] == self._components[targets]
+            is_inside = self.components[sources] == self.components[targets]
             found[found] = np.where(is_inside, self._is_cyclic[sources], self._leads_across(sources, targets))
         return found
 
@@ -85,7 +85,7 @@ class Reach:
             if self._searches <= MAX_SEARCHES:
                 way = (self._forward, sources, targets) if forwards <= backwards else (self._backward, targets, sources)
                 return _search(*way)
-        return self._index.leads(self._components[sources], self._components[targets])
+        return self._index.leads(self.components[sources], self.components[targets])
 
     def after(self, nodes: np.ndarray) -> np.ndarray:
         """Give these nodes and all that they lead to, sorted."""

@@ -2,13 +2,25 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 __all__ = ["HIERARCHY_FIELDS", "Schema"]
 
 #: The fields that give a relation's place in the class hierarchy. A relation is in at most one of them.
-HIERARCHY_FIELDS = ("broader", "narrower", "instance_of", "not_hierarchical")
+HIERARCHY_FIELDS = ("broader", "narrower", "instance_of", "equivalent", "not_hierarchical")
+#: The fields of which a relation is in at most one. When two schemas are joined, the second one decides which.
+_CHOICES = (HIERARCHY_FIELDS, ("inherited", "not_inherited"))
+#: What the ids in each field are: ``r`` for a relation, ``e`` for an entity, ``t`` for a type. Two letters are a pair.
+_KINDS_OF_IDS = {
+    **dict.fromkeys([*HIERARCHY_FIELDS, "transitive", "acyclic", "irreflexive"], "r"),
+    **dict.fromkeys(["existential", "inherited", "not_inherited"], "r"),
+    **dict.fromkeys(["domains", "ranges"], "re"),
+    **dict.fromkeys(["head_types", "tail_types"], "rt"),
+    "inverses": "rr",
+    "disjoint": "ee",
+    "individuals": "e",
+}
 
 # Without case, spaces, punctuation and namespace. "parent" and "subclass" are absent: they are used in both directions.
 _USUAL_NAMES = {
@@ -25,7 +37,10 @@ _RDF_TYPE = re.compile(r"(rdf:|rdf-syntax-ns#)type>?$", flags=re.IGNORECASE)
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """Declarations by the ids of the user's files, so that they outlive any numbering. They may name unused ids."""
+    """What a graph's format means and what its user declared. Proofs use nothing else.
+
+    Declarations use the ids of the user's files, so that they outlive any numbering. They may name unused ids.
+    """
 
     #: The ontology's name and release.
     name: str = ""
@@ -36,7 +51,7 @@ class Schema:
     narrower: tuple[str, ...] = ()
     #: The relations that lead from an individual to its class.
     instance_of: tuple[str, ...] = ()
-    #: The relations that are none of these three, whatever their names suggest.
+    #: The relations that have no place in the hierarchy, whatever their names suggest.
     not_hierarchical: tuple[str, ...] = ()
     #: Further transitive relations, such as ``part_of``.
     transitive: tuple[str, ...] = ()
@@ -50,10 +65,30 @@ class Schema:
     relation_ids: Mapping[str, str] = dataclasses.field(default_factory=dict)
     #: The ids of obsolete terms, replaced or not.
     obsolete: tuple[str, ...] = ()
+    #: The relations that say that two entities are the same class or individual, such as ``equivalent_to``.
+    equivalent: tuple[str, ...] = ()
+    #: The relations whose edges between classes mean "every A has some B", as in OBO and OWL. Such an edge is
+    #: inherited, and cannot be reversed: every nucleus is part of a cell, but not every cell has a nucleus.
+    existential: tuple[str, ...] = ()
+    #: The entities of an ontology that are no classes. An edge between two of them can be reversed.
+    individuals: tuple[str, ...] = ()
+    #: Further relations whose edges hold for a head's subclasses and a tail's superclasses, and those that do not.
+    inherited: tuple[str, ...] = ()
+    not_inherited: tuple[str, ...] = ()
+    #: The relations that have no cycle, and those that link no individual to itself.
+    acyclic: tuple[str, ...] = ()
+    irreflexive: tuple[str, ...] = ()
+    #: Pairs of a relation and a class that holds all of its heads, or tails. As in OWL, this only excludes entities
+    #: that lie in a disjoint class.
+    domains: tuple[tuple[str, str], ...] = ()
+    ranges: tuple[tuple[str, str], ...] = ()
+    #: Pairs of a relation and a type that its heads, or tails, may have. This excludes entities of only other types.
+    head_types: tuple[tuple[str, str], ...] = ()
+    tail_types: tuple[tuple[str, str], ...] = ()
 
     def __or__(self, other: "Schema") -> Self:
         """Join two sources' declarations. Where they differ, the second holds."""
-        placed = other._placed
+        overridden = {field: other._relations_in(choice) for choice in _CHOICES for field in choice}
         merged: dict[str, Any] = {}
         for field, ours in vars(self).items():
             theirs = getattr(other, field)
@@ -62,20 +97,19 @@ class Schema:
             elif isinstance(ours, Mapping):
                 merged[field] = {**ours, **theirs}
             else:
-                kept = [item for item in ours if field not in HIERARCHY_FIELDS or item not in placed]
+                kept = [item for item in ours if item not in overridden.get(field, ())]
                 merged[field] = tuple(dict.fromkeys([*kept, *theirs]))
         return type(self)(**merged)
 
-    @property
-    def _placed(self) -> set[str]:
-        return {id_ for field in HIERARCHY_FIELDS for id_ in getattr(self, field)}
+    def _relations_in(self, fields: Iterable[str]) -> set[str]:
+        return {id_ for field in fields for id_ in getattr(self, field)}
 
     def with_usual_hierarchy(self, names: Mapping[str, str]) -> Self:
         """Give each relation whose place in the hierarchy is not declared the one that its id or name usually means.
 
         :param names: each relation's name, which may be empty, by its id
         """
-        placed = self._placed
+        placed = self._relations_in(HIERARCHY_FIELDS)
         usual = {id_: _usual_field(id_) or _usual_field(name) for id_, name in names.items() if id_ not in placed}
         fields: dict[str, Any] = {field: tuple(id_ for id_ in usual if usual[id_] == field) for field in _USUAL_NAMES}
         return self | Schema(**fields)
@@ -84,10 +118,13 @@ class Schema:
         """Follow chains of replacements to their ends, and restate every declaration in the ids in use."""
         entity_ids, relation_ids = _follow(self.entity_ids), _follow(self.relation_ids)
         fields: dict[str, Any] = {"entity_ids": entity_ids, "relation_ids": relation_ids}
-        for field in (*HIERARCHY_FIELDS, "transitive"):
-            fields[field] = tuple(dict.fromkeys(relation_ids.get(id_, id_) for id_ in getattr(self, field)))
-        for field, ids in (("inverses", relation_ids), ("disjoint", entity_ids)):
-            fields[field] = tuple(dict.fromkeys((ids.get(a, a), ids.get(b, b)) for a, b in getattr(self, field)))
+        present = {"e": entity_ids, "r": relation_ids, "t": {}}
+
+        def restate(item: Any, kinds: str) -> Any:
+            return present[kinds].get(item, item) if len(kinds) == 1 else tuple(map(restate, item, kinds))
+
+        for field, kinds in _KINDS_OF_IDS.items():
+            fields[field] = tuple(dict.fromkeys(restate(item, kinds) for item in getattr(self, field)))
         return dataclasses.replace(self, **fields)
 
     @classmethod

@@ -19,7 +19,7 @@ __all__ = ["Twins", "find_twins", "number_facts"]
 #: Relations are twins if more than this share of either one's triples has a twin in the other, beyond what chance
 #: gives, and if at least so many do.
 MIN_SHARE, MIN_SHARED = 0.5, 3
-#: Twins are a rule of the graph if this share of both relations' triples has one, and if at least so many do.
+#: Twins count as exact if this share of both relations' triples has one, and if at least so many do.
 EXACT_SHARE, EXACT_SHARED = 0.95, 20
 #: A pair of entities with more relations than this says nothing about any two of them, and would cost their square.
 _MAX_RELATIONS_PER_PAIR = 200
@@ -45,7 +45,7 @@ class Twins:
 
     @property
     def is_exact(self) -> bool:
-        """Whether either triple can be taken to entail the other."""
+        """Whether nearly every triple of both relations has a twin, and there are enough of them to rule out chance."""
         return self.shared >= EXACT_SHARED and min(self.shares) >= EXACT_SHARE
 
     def describe(self, names: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ from pykeen_ate.storage import PREVIOUS, clear_abandoned_work, work_folder
 
 __all__ = ["check_destination", "check_run", "new_run", "read_json", "write_json"]
 
-MANIFEST, FORMAT, FORMAT_VERSION = "run.json", "pykeen_ate run", 2
+MANIFEST, FORMAT, FORMAT_VERSION = "run.json", "pykeen_ate run", 3
 
 
 def read_json(path: Path) -> Any:

@@ -99,12 +99,19 @@ class RunGraph:
         return TriplesFactory(self.splits["training"], *labels, inverse_triples, {CONTEXT_KEY: context})
 
     @cached_property
+    def _numbered_types(self) -> tuple[np.ndarray, pd.Index]:
+        sets = [frozenset(map(str.casefold, record.types)) or None for record in self.entities]
+        return pd.factorize(pd.Series(sets, dtype=object))
+
+    @property
     def types(self) -> np.ndarray | None:
         """A number for each entity's set of types, and -1 where it has none; ``None`` if no entity has any."""
-        numbers = pd.factorize(
-            pd.Series(["|".join(sorted(map(str.casefold, x.types))) or None for x in self.entities], dtype=object)
-        )[0]
-        return numbers if (numbers >= 0).any() else None
+        return self._numbered_types[0] if self.type_names else None
+
+    @property
+    def type_names(self) -> list[frozenset[str]]:
+        """The case-folded types that each number of :attr:`types` stands for."""
+        return self._numbered_types[1].tolist()
 
     @cached_property
     def edges(self) -> dict[str, Edges]:

@@ -25,6 +25,7 @@ from pykeen_ate.runs.calibration import fit_calibration
 from pykeen_ate.runs.folder import FORMAT_VERSION, MANIFEST, check_run, new_run, read_json, write_json
 from pykeen_ate.runs.graph import RunGraph, to_triples
 from pykeen_ate.runs.migrations import has_outdated_gates
+from pykeen_ate.runs.old_schemas import migrate_schema
 from pykeen_ate.runs.weights import SETTINGS, WEIGHTS, load_model, save_model
 
 __all__ = ["Run", "choose_device", "read_run", "save", "write_run"]
@@ -127,7 +128,8 @@ def read_run(path: str | os.PathLike[str], *, device: str | torch.device | None 
 def _read(folder: Path, files: set[str], version: int) -> Run:
     if missing := {SETTINGS, WEIGHTS, CALIBRATION, PipelineResult.RESULT_FILE_NAME} - files:
         raise FileNotFoundError(f"{min(missing)} is missing")
-    graph, calibration = RunGraph.load(folder, files), read_json(folder / CALIBRATION)
+    graph = migrate_schema(RunGraph.load(folder, files), version)
+    calibration = read_json(folder / CALIBRATION)
     model = load_model(folder, graph, version)
     stored = Calibration(**calibration | {"thresholds": torch.tensor(calibration["thresholds"])})
     return Run(

@@ -77,7 +77,7 @@ def decide(table, decision, *pairs):
         (("iced lemon cake", "is_a", "cake"), 1, "follows from: iced lemon cake -[is a]-> lemon cake"),
         (("cake", "is_a", "iced plum cake"), -1, "cycle: iced plum cake -[is a]-> plum cake -[is a]-> cake"),
         (("plum cake", "is_a", "plum"), -1, "under both baked good and ingredient, which are disjoint"),
-        (("plum", "has part", "plum"), -1, "links no entity to itself"),
+        (("plum", "is_a", "plum"), -1, "links no entity to itself"),
     ],
 )
 def test_classify_follows_the_logic_and_says_why(predictor, triple, prediction, reason):

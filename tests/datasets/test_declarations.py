@@ -129,6 +129,8 @@ SCHEMA = Schema(
     entity_ids={"X:11": "X:1", "X:12": "X:1"},
     relation_ids={"BFO:0000050": "part_of"},
     obsolete=("X:12",),
+    equivalent=("equivalent_to",),
+    existential=("has_part", "part_of"),
 )
 
 

@@ -49,23 +49,23 @@ def test_leaves_are_tested_as_often_as_the_graph_has_them():
 
 
 @pytest.mark.parametrize(
-    ("twin", "share", "note", "inverses"),
+    ("twin", "share", "note"),
     [
-        (lambda h, t: (t, "down", h), 1.0, "'down' and 'up' are inverses (100% and 100% of", (("down", "up"),)),
-        (lambda h, t: (t, "down", h), 0.3, "'down' and 'up' are inverses (100% and 30% of", ()),
-        (lambda h, t: (t, "up", h), 1.0, "'up' is symmetric (100% of", (("up", "up"),)),
-        (lambda h, t: (t, "up", h), 0.6, "'up' is symmetric (75% of", ()),
-        (lambda h, t: (h, "above", t), 1.0, "'above' and 'up' join the same entities", ()),
+        (lambda h, t: (t, "down", h), 1.0, "'down' and 'up' are inverses (100% and 100% of"),
+        (lambda h, t: (t, "down", h), 0.3, "'down' and 'up' are inverses (100% and 30% of"),
+        (lambda h, t: (t, "up", h), 1.0, "'up' is symmetric (100% of"),
+        (lambda h, t: (t, "up", h), 0.6, "'up' is symmetric (75% of"),
+        (lambda h, t: (h, "above", t), 1.0, "'above' and 'up' join the same entities"),
     ],
 )
-def test_undeclared_twins_stay_together_and_only_exact_inverses_are_entailed(twin, share, note, inverses):
+def test_undeclared_twins_stay_together_and_declare_nothing(twin, share, note):
     edges = tree()
     twins = [twin(h, t) for h, _, t in edges[: round(share * len(edges))]]
     dataset = TextDataset.from_path(pd.DataFrame(edges + twins))
     pairs = [{frozenset(pair) for pair in x.triples[:, ::2].tolist()} for x in dataset.factory_dict.values()]
     assert sum(map(len, pairs)) == len(edges)
     assert note in dataset.describe()
-    assert dataset.schema.inverses == inverses
+    assert dataset.schema.inverses == ()
 
 
 def test_a_given_split_is_kept_and_its_twins_are_counted():

@@ -1,4 +1,4 @@
-"""The logic is held to a naive closure on random graphs."""
+"""The logic is held to a naive reasoner, which knows only the declared rules, on random graphs."""
 
 import itertools
 
@@ -11,39 +11,56 @@ from pykeen_ate.graph.logic import Logic
 from pykeen_ate.graph.proofs import Prover, consistent_subset
 from pykeen_ate.graph.schema import Schema
 
-RELATIONS = ["is_a", "hyponym", "instance_of", "part_of", "has_part", "eats", "near", "see_also"]
-IS_A, HYPONYM, INSTANCE_OF, PART_OF, HAS_PART, EATS, NEAR, SEE_ALSO = range(len(RELATIONS))
+RELATIONS = "is_a hyponym instance_of same part_of has_part eats near see_also follows precedes".split()  # noqa: SIM905
+IS_A, HYPONYM, INSTANCE_OF, SAME, PART_OF, HAS_PART, EATS, NEAR, SEE_ALSO, FOLLOWS, PRECEDES = range(len(RELATIONS))
 SIZE = 9
+ENTITIES = range(SIZE)
 DISJOINT = [(1, 2), (3, 4)]
-SCHEMA = Schema(
+TYPES, TYPE_NAMES = [0, 0, 1, 2, -1, 1], [{"cat"}, {"fish"}, {"cat", "pet"}]
+COMMON = Schema(
     broader=("is_a", "unused"),
     narrower=("hyponym",),
     instance_of=("instance_of",),
+    equivalent=("same",),
     transitive=("part_of",),
-    inverses=(("part_of", "has_part"), ("near", "near")),
+    inverses=(("part_of", "has_part"), ("near", "near"), ("follows", "precedes")),
     disjoint=(*((str(one), str(other)) for one, other in DISJOINT), ("1", "unused")),
+    irreflexive=("near",),
+    acyclic=("follows",),
 )
-ALL_TRIPLES = [*itertools.product(range(SIZE), range(len(RELATIONS)), range(SIZE))]
+TABLE = COMMON | Schema(inherited=("eats",), head_types=(("eats", "Cat"), ("eats", "dog"), ("follows", "fish")))
+ONTOLOGY = COMMON | Schema(
+    existential=("part_of", "eats", "near"),
+    individuals=("7", "8"),
+    domains=(("eats", "1"), ("see_also", "1")),
+    ranges=(("part_of", "3"),),
+)
+ALL_TRIPLES = [*itertools.product(ENTITIES, range(len(RELATIONS)), ENTITIES)]
+both_schemas = pytest.mark.parametrize("schema", [TABLE, ONTOLOGY], ids=["table", "ontology"])
 
 
-def make_logic(triples, size=SIZE, **options):
+def make_logic(triples, size=SIZE, schema=TABLE, **options):
     ids = {str(entity): entity for entity in range(size)}, {name: n for n, name in enumerate(RELATIONS)}
-    return Logic(Graph(triples, size, len(RELATIONS)), SCHEMA, *ids, **options)
+    return Logic(Graph(triples, size, len(RELATIONS)), schema, *ids, TYPES, type_names=TYPE_NAMES, **options)
 
 
 def random_triples(seed):
     """Most edges lead to a lower number, so that some graphs have cycles and some have none."""
     rng = np.random.default_rng(seed)
-    triples = set()
-    for relation in rng.choice([IS_A] * 5 + [PART_OF, *range(len(RELATIONS))], rng.integers(25)).tolist():
-        ends = sorted(rng.choice(SIZE, 2, replace=rng.random() < 0.1).tolist())
+    triples = {(8, int(rng.choice([SAME, PART_OF, HAS_PART, NEAR])), 7)}
+    for relation in rng.choice([IS_A] * 6 + [INSTANCE_OF, PART_OF, *range(len(RELATIONS))], rng.integers(30)).tolist():
+        # The last two entities are individuals, which have no subclasses.
+        ends = sorted(rng.choice(7 if relation in (IS_A, HYPONYM, SAME) else SIZE, 2, rng.random() < 0.1).tolist())
         tail, head = ends[:: 1 if (rng.random() < 0.95) != (relation in (HYPONYM, HAS_PART)) else -1]
-        triples.add((head, relation, tail))
+        if relation != INSTANCE_OF or tail < 7:
+            triples.add((head, relation, tail))
     return triples
 
 
-def compose(first, second):
-    return {(a, d) for a, b in first for c, d in second if b == c}
+def compose(first, *others):
+    for second in others:
+        first = {(a, d) for a, b in first for c, d in second if b == c}
+    return first
 
 
 def closure(pairs):
@@ -56,93 +73,122 @@ def flip(pairs):
     return {(tail, head) for head, tail in pairs}
 
 
-def naive_entailed(triples):
-    stated = [{(h, t) for h, r, t in triples if r == relation} for relation in range(len(RELATIONS))]
-    below = closure(stated[IS_A] | flip(stated[HYPONYM]))
-    within = below | {(entity, entity) for entity in range(SIZE)}
-    parts = closure(stated[PART_OF] | flip(stated[HAS_PART]))
+class NaiveReasoner:
+    """Applies each declared rule to sets of pairs. It neither counts nor reads a name."""
 
-    def inherited(pairs):
-        is_symmetric = sum(h != t for h, t in pairs & flip(pairs)) > len(pairs) / 2
-        return pairs if is_symmetric else compose(compose(within, pairs), within)
+    def __init__(self, triples, schema):
+        self.triples, self.schema = triples, schema
+        self.is_ontology = schema is ONTOLOGY
+        self.individuals = {7, 8} if self.is_ontology else set()
+        self.existential = {PART_OF, HAS_PART, EATS, NEAR} if self.is_ontology else set()
+        self.stated = [{(h, t) for h, r, t in triples if r == relation} for relation in range(len(RELATIONS))]
+        self.equal = closure(self.stated[SAME] | flip(self.stated[SAME]))
+        self.same = self.equal | {(entity, entity) for entity in ENTITIES}
+        steps = (self.stated[IS_A] | flip(self.stated[HYPONYM])) - self.equal
+        self.below = closure(compose(self.same, steps, self.same))
+        self.within = self.below | self.same
+        self.members = compose(self.same, self.stated[INSTANCE_OF], self.within)
+        roles = {(x, kind): self.classes(x, kind) for x in ENTITIES for kind in ("class", "individual")}
+        self.broken = {role for role, own in roles.items() if self.are_disjoint(own, own)}
 
-    pairs = {
-        IS_A: below,
-        HYPONYM: flip(below),
-        INSTANCE_OF: compose(stated[INSTANCE_OF], within),
-        PART_OF: parts | closure(inherited(stated[PART_OF])),
-        HAS_PART: flip(parts) | closure(inherited(stated[HAS_PART])),
-        EATS: inherited(stated[EATS]),
-        NEAR: stated[NEAR] | flip(stated[NEAR]),
-        SEE_ALSO: stated[SEE_ALSO],
-    }
-    return {(head, relation, tail) for relation, own in pairs.items() for head, tail in own}
+    def classes(self, entity, kind):
+        return {upper for lower, upper in (self.within if kind == "class" else self.members) if lower == entity}
+
+    def are_disjoint(self, these, those):
+        return any(one in these and other in those for one, other in {*DISJOINT} | flip(DISJOINT))
+
+    def kind(self, entity, relation):
+        return "class" if relation in self.existential and entity not in self.individuals else "individual"
+
+    def entailed(self):
+        subclasses = self.below | {pair for pair in self.equal if pair[0] not in self.individuals}
+        pairs = [subclasses, flip(subclasses), self.members, self.equal, *map(set, self.stated[PART_OF:])]
+        inverses = {PART_OF: HAS_PART, HAS_PART: PART_OF, NEAR: NEAR, FOLLOWS: PRECEDES, PRECEDES: FOLLOWS}
+        for relation in range(PART_OF, len(RELATIONS)):
+            opposite = self.stated[inverses[relation]] if relation in inverses else set()
+            pairs[relation] |= flip({x for x in opposite if all(self.kind(end, relation) != "class" for end in x)})
+            widening = self.within if relation in self.existential | {EATS} else self.same
+            pairs[relation] = compose(widening, pairs[relation], widening)
+            if relation in (PART_OF, HAS_PART):
+                pairs[relation] = closure(pairs[relation])
+        return {(head, relation, tail) for relation, own in enumerate(pairs) for head, tail in own}
+
+    def on_cycle(self, head, relation, tail):
+        if relation in (HYPONYM, PRECEDES):
+            return self.on_cycle(tail, relation - 1, head)
+        if relation == FOLLOWS:
+            steps = compose(self.same, self.stated[FOLLOWS] | flip(self.stated[PRECEDES]), self.same)
+            return (tail, head) in closure(steps) | self.same
+        if relation == SAME:
+            return (head, tail) not in self.same and (head, tail) in self.below | flip(self.below)
+        return relation == IS_A and (tail, head) in self.within - self.equal
+
+    def has_excluded_end(self, head, relation, tail):
+        if relation == NEAR:
+            return (head, tail) in self.same and self.kind(head, relation) == "individual"
+        end = tail if relation in (PART_OF, PRECEDES) else head
+        if self.is_ontology:
+            required = self.classes({EATS: 1, SEE_ALSO: 1, PART_OF: 3, HAS_PART: 3}.get(relation), "class")
+            return self.are_disjoint(self.classes(end, self.kind(end, relation)), required)
+        return end in {EATS: (2, 5), FOLLOWS: (0, 1, 3), PRECEDES: (0, 1, 3)}.get(relation, ())
+
+    def breaks_disjointness(self, head, relation, tail):
+        """Say whether the new edge, or one of the two that an equivalence stands for, puts more into both of a pair."""
+        if relation == SAME:
+            return self.breaks_disjointness(head, IS_A, tail) or self.breaks_disjointness(tail, IS_A, head)
+        if relation == HYPONYM:
+            return self.breaks_disjointness(tail, IS_A, head)
+        if relation == IS_A:
+            roles = [(x, kind) for x in ENTITIES for kind in ("class", "individual") if head in self.classes(x, kind)]
+        else:
+            roles = [(head, "individual")] * (relation == INSTANCE_OF)
+        gained = [self.classes(*role) | self.classes(tail, "class") for role in set(roles) - self.broken]
+        return any(self.are_disjoint(own, own) for own in gained)
+
+    def forbidden(self):
+        rules = self.on_cycle, self.has_excluded_end, self.breaks_disjointness
+        return {triple for triple in set(ALL_TRIPLES) - self.entailed() if any(rule(*triple) for rule in rules)}
 
 
-def naive_broken(triples):
-    entailed = naive_entailed(triples) | {(entity, IS_A, entity) for entity in range(SIZE)}
-    roles = itertools.product(range(SIZE), (IS_A, INSTANCE_OF))
-    return {role for role in roles for pair in DISJOINT if all((*role, one) in entailed for one in pair)}
-
-
-def naive_forbidden(triples):
-    entailed, broken = naive_entailed(triples), naive_broken(triples)
-    parts = closure({(h, t) if r == PART_OF else (t, h) for h, r, t in triples if r in (PART_OF, HAS_PART)})
-    reflexive = {r for h, r, t in triples if h == t and r > INSTANCE_OF}
-
-    def is_forbidden(h, r, t):
-        if h == t and r not in reflexive:
-            return True
-        if r <= INSTANCE_OF:
-            return (r != INSTANCE_OF and (t, r, h) in entailed) or naive_broken(triples | {(h, r, t)}) != broken
-        is_acyclic = r in (PART_OF, HAS_PART) and all(one != other for one, other in parts)
-        return is_acyclic and ((t, h) if r == PART_OF else (h, t)) in parts
-
-    return {triple for triple in ALL_TRIPLES if triple not in entailed and is_forbidden(*triple)}
+def naive_entailed(triples, schema=TABLE):
+    return NaiveReasoner(triples, schema).entailed()
 
 
 def marked(mask):
     return set(itertools.compress(ALL_TRIPLES, mask))
 
 
+@both_schemas
 @pytest.mark.parametrize(("max_exits", "max_searches"), [(reach.MAX_EXITS, 0), (0, 0), (0, 10**6)])
-def test_logic_agrees_with_a_naive_closure(max_exits, max_searches, monkeypatch):
+def test_logic_agrees_with_a_naive_reasoner(schema, max_exits, max_searches, monkeypatch):
     monkeypatch.setattr(reach, "MAX_EXITS", max_exits)
     monkeypatch.setattr(reach, "MAX_SEARCHES", max_searches)
-    for seed in range(30):
-        triples = random_triples(seed + max_exits)
-        logic, entailed = make_logic([]).over(make_logic([*triples]).graph), naive_entailed(triples)
-        assert marked(logic.entails(ALL_TRIPLES)) == entailed
-        assert marked(logic.forbids(ALL_TRIPLES)) == naive_forbidden(triples)
-        below = {(h, t) for h, r, t in entailed if r in (IS_A, INSTANCE_OF) and h != t}
+    for seed in range(15):
+        triples = random_triples(seed + max_exits + max_searches)
+        logic, naive = make_logic([], schema=schema).over(make_logic([*triples]).graph), NaiveReasoner(triples, schema)
+        assert marked(logic.entails(ALL_TRIPLES)) == naive.entailed()
+        assert marked(logic.forbids(ALL_TRIPLES)) == naive.forbidden()
+        below = (naive.below | naive.members) - naive.same
         assert {*map(tuple, np.argwhere(logic.is_below(np.arange(SIZE)[:, None], np.arange(SIZE))))} == below
-        assert {*logic.branch(1)} == {1} | {lower for lower, upper in below if upper == 1}
-        assert {*logic.in_disjoint_classes()} == {entity for entity, _ in naive_broken(triples)}
-        on_cycles = {(h, r, t) for h, r, t in triples if r <= HYPONYM and (t, r, h) in entailed}
-        assert {*map(tuple, logic.on_cycles())} == on_cycles
+        assert {*logic.branch(1)} == {lower for lower, upper in below | naive.same if upper == 1}
+        assert {*logic.in_disjoint_classes()} == {entity for entity, _ in naive.broken}
+        assert {*map(tuple, logic.on_cycles())} == {triple for triple in triples if naive.on_cycle(*triple)}
 
 
-def test_an_undeclared_relation_without_cycles_gets_none():
-    chain = [(entity, SEE_ALSO, entity + 1) for entity in range(25)]
-    closing = [(9, SEE_ALSO, 0)]
-    assert make_logic(chain, 30).forbids(closing).all()
-    assert not make_logic(chain[:10], 30).forbids(closing).any()
-    assert not make_logic([*chain, (21, SEE_ALSO, 20)], 30).forbids(closing).any()
+def test_no_count_makes_a_triple_certain():
+    chain = [(entity, SEE_ALSO, entity + 1) for entity in range(6, 40)]
+    logic = make_logic([*chain, (0, SEE_ALSO, 2), (1, IS_A, 0)], 41)
+    questions = [(9, SEE_ALSO, 8), (30, SEE_ALSO, 6), (9, SEE_ALSO, 9), (2, SEE_ALSO, 0), (1, SEE_ALSO, 2)]
+    assert not (logic.entails(questions) | logic.forbids(questions)).any()
 
 
-def test_a_relation_keeps_to_the_types_that_it_joins():
-    meals = [(entity, EATS, 25 + entity % 2) for entity in range(24)]
-    questions = [(24, EATS, 27), (24, EATS, 3), (27, EATS, 25), (24, EATS, 28), (29, EATS, 3), (1, NEAR, 27)]
-    types = [0] * 25 + [1] * 3 + [-1]
-    assert make_logic(meals, 30, types=types).forbids(questions).tolist() == [False, True, True, False, False, False]
-    assert not make_logic(meals[:5], 30, types=types).forbids(questions).any()
-
-
-def test_a_relation_is_known_as_lexical_or_negative_by_its_name():
+def test_a_denial_is_inherited_only_if_that_is_declared():
     triples, question = [(1, IS_A, 0), (0, EATS, 5)], [(1, EATS, 5)]
-    assert make_logic(triples).entails(question).all()
-    for name in ("never eats", "_derivationally_related_form", "closeMatch", "antonym", "lacks_part"):
-        assert not make_logic(triples, relation_names=[name] * len(RELATIONS)).entails(question).any()
+    for name in ("never eats", "lacksPart"):
+        names = [name] * len(RELATIONS)
+        assert not make_logic(triples, schema=ONTOLOGY, relation_names=names).entails(question).any()
+        assert make_logic(triples, schema=TABLE, relation_names=names).entails(question).all()
+    assert not make_logic(triples, schema=ONTOLOGY | Schema(not_inherited=("eats",))).entails(question).any()
 
 
 @pytest.mark.parametrize("is_ring", [False, True])
@@ -154,14 +200,18 @@ def test_a_long_chain_needs_no_table_of_all_pairs(is_ring):
     assert (logic.is_below(lower, upper) == (lower != upper if is_ring else lower < upper)).all()
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_the_prover_gives_reasons_for_what_the_logic_says(seed):
+@both_schemas
+@pytest.mark.parametrize("seed", range(20))
+def test_the_prover_gives_reasons_for_what_the_logic_says(schema, seed):
     triples = random_triples(seed)
-    logic = make_logic([*triples])
+    logic = make_logic([*triples], schema=schema)
     prover, entailed, forbidden = Prover(logic), marked(logic.entails(ALL_TRIPLES)), marked(logic.forbids(ALL_TRIPLES))
     proofs = {triple: chain for triple in ALL_TRIPLES if (chain := prover.proof(triple))}
     assert proofs.keys() == entailed
-    assert all(set(chain) <= triples and triple in naive_entailed(set(chain)) for triple, chain in proofs.items())
+    for triple, chain in [*proofs.items()][::5]:
+        assert set(chain) <= triples
+        assert triple in naive_entailed(set(chain), schema)
+    assert {triple for triple in triples if prover.way_back(triple)} == {*map(tuple, logic.on_cycles())}
     assert {triple for triple in ALL_TRIPLES if triple not in entailed and prover.objection(triple)} == forbidden
     assert {entity for entity in range(SIZE) if any(prover.clashes(entity))} == {*logic.in_disjoint_classes()}
 

@@ -78,9 +78,15 @@ RELATION_ROLES = _TEXT_ROLES | {
     "symmetric": "symmetric issymmetric",
     "transitive": "transitive istransitive",
     "hierarchy": "hierarchy",
+    "inherited": "inherited isinherited",
+    "acyclic": "acyclic isacyclic",
+    "irreflexive": "irreflexive isirreflexive",
+    "head_types": "headtype headtypes",
+    "tail_types": "tailtype tailtypes",
 }
 #: The roles that several columns may share.
 LIST_ROLES = {"aliases", "broad_aliases", "narrow_aliases", "related_aliases", "alt_ids", "text", "type"}
+LIST_ROLES |= {"head_types", "tail_types"}
 
 # A header of Neo4j's import files is name:KEYWORD(id space){options} or name:datatype.
 _NEO4J_KEYWORD = re.compile(r"(?:.*:((?i:ID|START_ID|END_ID)|LABEL|TYPE|IGNORE)|:(\w+))(?:\((.*)\))?(?:\{.*\})?")

@@ -1,6 +1,7 @@
 """OBO ontologies, parsed by fastobo and read as the OBO 1.4 specification translates them to OWL."""
 
 import collections
+import dataclasses
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,11 +29,12 @@ __all__ = ["read_obo"]
 
 _COMMON_TAGS = {"id", "name", "def", "comment", "synonym", "is_obsolete", "alt_id", "replaced_by"}
 #: Releases put free text here too, which is no reason to refuse them.
-_OTHER_ID_TAGS = {"alt_id", "replaced_by", "xref"}
+_OTHER_ID_TAGS = {"alt_id", "replaced_by", "xref", "domain", "range"}
 _AXIOM_TAGS = {IS_A, "relationship", "intersection_of", EQUIVALENT_TO, INSTANCE_OF, "disjoint_from"}
+_FLAG_TAGS = {"is_symmetric", "is_asymmetric", "is_transitive", "is_cyclic", "is_class_level", "is_metadata_tag"}
 _TAGS = {
     "[Term]": _COMMON_TAGS | _AXIOM_TAGS,
-    "[Typedef]": _COMMON_TAGS | {"xref", "inverse_of", "is_symmetric", "is_transitive", "is_metadata_tag"},
+    "[Typedef]": _COMMON_TAGS | _FLAG_TAGS | {"xref", "inverse_of", "domain", "range"},
 }
 # fastobo crashes on an instance that has a relationship, so instances are read as terms.
 _STANZAS = {"[term]": "[Term]", "[instance]": "[Term]", "[typedef]": "[Typedef]"}
@@ -71,6 +73,12 @@ def read_obo(path: Path, *, notes: list[str]) -> StatedGraph:
                 edges.append((id_, relation, tail))
     if unused:
         notes.append(f"{path}: did not use {list_counts(unused)}")
+    # The specification reads every relationship of a term as an existential restriction.
+    schema = dataclasses.replace(
+        schema,
+        existential=tuple({relation for _, relation, _ in edges} - {IS_A, INSTANCE_OF, EQUIVALENT_TO}),
+        individuals=tuple(head for head, relation, _ in edges if relation == INSTANCE_OF),
+    )
     entities, relations = ([_record(*stanza) for stanza in stanzas.items()] for stanzas in (terms, typedefs))
     return build_graph(str(path), edges, entities, relations, schema, notes)
 
@@ -166,8 +174,8 @@ def _id(identifier: Any) -> str:
     return shorten(getattr(identifier, "unescaped", None) or str(identifier))
 
 
-def _flagged(stanzas: _Stanzas, tag: str) -> list[str]:
-    return [id_ for id_, clauses in stanzas.items() if any(clause.raw_value() == "true" for clause in clauses[tag])]
+def _flagged(stanzas: _Stanzas, tag: str, value: str = "true") -> list[str]:
+    return [id_ for id_, clauses in stanzas.items() if any(clause.raw_value() == value for clause in clauses[tag])]
 
 
 def _pairs(stanzas: _Stanzas, tag: str, attribute: str) -> list[tuple[str, str]]:
@@ -196,6 +204,11 @@ def _schema(header: Mapping[str, str], terms: _Stanzas, typedefs: _Stanzas) -> S
             *_pairs(typedefs, "inverse_of", "typedef"),
             *((id_, id_) for id_ in _flagged(typedefs, "is_symmetric")),
         ),
+        not_inherited=tuple(_flagged(typedefs, "is_class_level")),
+        acyclic=tuple(_flagged(typedefs, "is_cyclic", "false")),
+        irreflexive=tuple(_flagged(typedefs, "is_asymmetric")),
+        domains=tuple(_pairs(typedefs, "domain", "domain")),
+        ranges=tuple(_pairs(typedefs, "range", "range")),
         disjoint=tuple(_pairs(terms, "disjoint_from", "term")),
         entity_ids=_former_ids(terms, "term"),
         relation_ids=_former_ids(typedefs, "typedef") | replacements(_full_ids(typedefs)),

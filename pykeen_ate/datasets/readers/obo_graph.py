@@ -11,7 +11,9 @@ from pykeen_ate.datasets.readers.rdf_terms import (
     OBO_IN_OWL,
     OWL,
     RDFS,
+    SKOS,
     TYPE,
+    VOCABULARY,
     Literal,
     Statements,
     Value,
@@ -28,6 +30,7 @@ _PREDICATES = {
     "inverseOf": OWL + "inverseOf",
 }
 _TYPES = {"CLASS": OWL + "Class", "INDIVIDUAL": OWL + "NamedIndividual", "PROPERTY": OWL + "ObjectProperty"}
+_ANNOTATION = OWL + "AnnotationProperty"
 
 _Statement = tuple[str, str, Value]
 
@@ -57,26 +60,49 @@ def _graph(graph: Mapping[str, Any]) -> Iterator[_Statement]:
     if ontology := graph.get("id"):
         yield ontology, TYPE, OWL + "Ontology"
         yield from _meta(ontology, graph.get("meta") or {})
+    types = {}
     for node in graph.get("nodes") or ():
+        types[node["id"]] = _type(node)
         yield from _node(node)
     for edge in graph.get("edges") or ():
         qualifiers = (edge.get("meta") or {}).get("basicPropertyValues") or ()
         if not any(qualifier["pred"].endswith("gci_filler") for qualifier in qualifiers):
-            yield edge["sub"], _PREDICATES.get(edge["pred"], edge["pred"]), edge["obj"]
+            yield from _edge(edge["sub"], edge["pred"], edge["obj"], types)
     for axiom in graph.get("logicalDefinitionAxioms") or ():
         yield from ((axiom["definedClassId"], RDFS + "subClassOf", genus) for genus in axiom.get("genusIds") or ())
         for restriction in filter(None, axiom.get("restrictions") or ()):
             if restriction.get("propertyId") and restriction.get("fillerId"):
-                yield axiom["definedClassId"], restriction["propertyId"], restriction["fillerId"]
+                yield from _edge(axiom["definedClassId"], restriction["propertyId"], restriction["fillerId"], types)
+    for axiom in graph.get("domainRangeAxioms") or ():
+        for end in ("domain", "range"):
+            yield from ((axiom["predicateId"], RDFS + end, class_) for class_ in axiom.get(f"{end}ClassIds") or ())
     for group in graph.get("equivalentNodesSets") or ():
         yield from ((a, OWL + "equivalentClass", b) for a, b in itertools.pairwise(group["nodeIds"]))
 
 
+def _edge(head: str, predicate: str, tail: str, types: Mapping[str, str]) -> Iterator[_Statement]:
+    """Restate an edge. From a class, an object property stands for an existential restriction."""
+    is_built_in = predicate in _PREDICATES or predicate.startswith((*VOCABULARY, SKOS))
+    if is_built_in or types.get(predicate) == _ANNOTATION or types.get(head, _TYPES["CLASS"]) != _TYPES["CLASS"]:
+        yield head, _PREDICATES.get(predicate, predicate), tail
+        return
+    restriction = f"_:{head} {predicate} {tail}"
+    yield head, RDFS + "subClassOf", restriction
+    yield restriction, OWL + "onProperty", predicate
+    yield restriction, OWL + ("hasValue" if types.get(tail) == _TYPES["INDIVIDUAL"] else "someValuesFrom"), tail
+
+
+def _type(node: Mapping[str, Any]) -> str:
+    # Subsets and synonym types have no type, and an IRI in their ontology's own namespace.
+    is_local = "type" not in node and "#" in node["id"] and "/obo/" in node["id"]
+    if is_local or node.get("propertyType") == "ANNOTATION":
+        return _ANNOTATION
+    return _TYPES.get(node.get("type", ""), _TYPES["CLASS"])
+
+
 def _node(node: Mapping[str, Any]) -> Iterator[_Statement]:
     id_ = node["id"]
-    # Subsets and synonym types have no type, and an IRI in their ontology's own namespace.
-    is_annotation = node.get("propertyType") == "ANNOTATION" or ("type" not in node and "#" in id_ and "/obo/" in id_)
-    yield id_, TYPE, OWL + "AnnotationProperty" if is_annotation else _TYPES.get(node.get("type", ""), OWL + "Class")
+    yield id_, TYPE, _type(node)
     if node.get("lbl"):
         yield id_, RDFS + "label", Literal(node["lbl"])
     yield from _meta(id_, node.get("meta") or {})

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -26,6 +27,8 @@ __all__ = [
 IS_A = "is_a"
 INSTANCE_OF = "instance_of"
 EQUIVALENT_TO = "equivalent_to"
+#: The readers collect these declarations in sets.
+_UNORDERED_FIELDS = ("existential", "not_inherited", "individuals")
 
 _OBO_IRI = re.compile(r"https?://purl\.obolibrary\.org/obo/(?:([A-Za-z][A-Za-z0-9_]*)_([^/#_]+)|[^#]+#([^/#]+))")
 _OBO_RELEASE = re.compile(r"(?:.*/)?releases/([^/]+)/.*|http://purl\.obolibrary\.org/obo/[^/]+/([^/]+)/.*")
@@ -97,11 +100,14 @@ def _complete(schema: Schema, terms: Collection[str], relations: Collection[Text
     by_name = (("_".join(record.name.split()), record.id) for record in relations if record.name and ":" in record.id)
     in_use = {IS_A, INSTANCE_OF, EQUIVALENT_TO, *(record.id for record in relations)}
     name, release = _OBO_ONTOLOGY.fullmatch(schema.name), _OBO_RELEASE.fullmatch(schema.version)
-    return dataclasses.replace(
+    schema = dataclasses.replace(
         schema,
         name=name[1] if name else schema.name,
         version=release[1] or release[2] if release else schema.version.removeprefix("releases/"),
         inverses=(*schema.inverses, (EQUIVALENT_TO, EQUIVALENT_TO)),
+        equivalent=(EQUIVALENT_TO,),
         entity_ids=replacements(schema.entity_ids.items(), terms),
         relation_ids={**replacements(by_name, in_use), **schema.relation_ids},
     ).with_present_ids()
+    unordered: dict[str, Any] = {x: tuple(sorted(getattr(schema, x))) for x in _UNORDERED_FIELDS}
+    return dataclasses.replace(schema, **unordered)

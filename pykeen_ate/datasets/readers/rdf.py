@@ -60,6 +60,10 @@ _SKOS_INVERSES = [("broader", "narrower"), ("broaderTransitive", "narrowerTransi
 _SKOS_INVERSES += [(name, name) for name in ("related", "relatedMatch", "exactMatch", "closeMatch")]
 #: The language tags of text that holds in every language.
 _ANY_LANGUAGE = ("", "mul", "und", "zxx")
+_BETWEEN_CLASSES = (RDFS + "subClassOf", OWL + "equivalentClass")
+_LEAD_TO_CLASSES = (OWL + "someValuesFrom", OWL + "onClass")
+
+_Edge = tuple[str, str, str]
 
 
 def read_rdf(path: Path, *, language: str, notes: list[str]) -> StatedGraph:
@@ -75,7 +79,7 @@ def read_rdf(path: Path, *, language: str, notes: list[str]) -> StatedGraph:
         raise InputError(f"{path} has no text in the language {language!r}. Choose one with --language: {tags}.")
     if other_languages:
         notes.append(f"{path}: read the text in {language!r}, not that in {list_counts(other_languages)}")
-    schema = _schema(rdf, {relation for _, relation, _ in edges})
+    schema = _schema(rdf, edges) | _classes_and_individuals(rdf, edges)
     if rdf.unused:
         notes.append(f"{path}: did not use the statements with {list_counts(rdf.unused)}")
     renamed = ((rdf.id(head), rdf.id(relation), rdf.id(tail)) for head, relation, tail in edges)
@@ -90,6 +94,8 @@ class _Ontology:
         self.language = language
         self.languages: collections.Counter[str] = collections.Counter()
         self.unused: collections.Counter[str] = collections.Counter()
+        #: The relations that :meth:`edges` has found in a restriction.
+        self.restricted: set[str] = set()
         restate_skos_xl(statements)
         restate_wikidata(statements, self.unused)
 
@@ -166,6 +172,7 @@ class _Ontology:
             if any(count.strip("0") for count in self.statements.texts(node, *_LEAST_COUNTS)):
                 tails += nodes(node, OWL + "onClass")
             for relation in nodes(node, OWL + "onProperty"):
+                self.restricted.add(relation)
                 yield from ((relation, tail) for tail in tails if _are_named(relation, tail))
 
     def rank(self, tag: str) -> int | None:
@@ -190,20 +197,58 @@ def _are_named(*nodes: str) -> bool:
     return not any(is_blank(node) or node.startswith(VOCABULARY) for node in nodes)
 
 
-def _schema(rdf: _Ontology, relations: Collection[str]) -> Schema:
-    said = rdf.statements
+def _schema(rdf: _Ontology, edges: Collection[_Edge]) -> Schema:
+    said, relations = rdf.statements, {relation for _, relation, _ in edges}
+
+    def typed(*kinds: str) -> tuple[str, ...]:
+        return tuple(rdf.id(iri) for kind in kinds for iri in rdf.typed(rdf.properties, OWL + kind))
+
+    def classes(predicate: str) -> tuple[tuple[str, str], ...]:
+        pairs = ((iri, other) for iri in rdf.properties for other in said.nodes(iri, predicate))
+        return tuple((rdf.id(iri), rdf.id(other)) for iri, other in pairs if _are_named(iri, other))
+
     inverses = [(iri, other) for iri in rdf.properties for other in said.nodes(iri, OWL + "inverseOf")]
     inverses += [(iri, iri) for iri in rdf.typed(rdf.properties, OWL + "SymmetricProperty")]
     inverses += [(SKOS + a, SKOS + b) for a, b in _SKOS_INVERSES if SKOS + a in relations or SKOS + b in relations]
     shorthands = ((shorten(iri), rdf.id(iri)) for iri in rdf.properties if iri not in _RENAMED)
     return Schema(
         *_name_and_version(rdf),
-        transitive=tuple(map(rdf.id, rdf.typed(rdf.properties, OWL + "TransitiveProperty"))),
+        transitive=typed("TransitiveProperty"),
+        irreflexive=typed("IrreflexiveProperty", "AsymmetricProperty"),
+        acyclic=tuple(rdf.id(iri) for iri in rdf.properties if "false" in said.texts(iri, OBO_IN_OWL + "is_cyclic")),
+        domains=classes(RDFS + "domain"),
+        ranges=classes(RDFS + "range"),
         inverses=tuple((rdf.id(a), rdf.id(b)) for a, b in inverses if _are_named(a, b)),
         disjoint=tuple((rdf.id(a), rdf.id(b)) for a, b in _disjoint_pairs(rdf) if _are_named(a, b)),
         entity_ids=replacements(_former_ids(rdf, rdf.entities)),
         relation_ids=replacements([*shorthands, *_former_ids(rdf, rdf.properties)]),
         obsolete=tuple(rdf.id(iri) for iri in [*rdf.entities, *rdf.properties] if rdf.is_deprecated(iri)),
+    )
+
+
+def _classes_and_individuals(rdf: _Ontology, edges: Collection[_Edge]) -> Schema:
+    """Declare which relations come from restrictions on classes, and which entities are no classes."""
+    said, relations = rdf.statements, {relation for _, relation, _ in edges}
+    existential = rdf.restricted & relations
+    if not existential and OWL + "sameAs" not in relations:  # then no rule asks what an entity is
+        return Schema()
+    classes = {*rdf.typed(rdf.entities, OWL + "Class"), *rdf.typed(rdf.entities, RDFS + "Class")}
+    for node in said:
+        classes.update(other for predicate in _LEAD_TO_CLASSES for other in said.nodes(node, predicate))
+        if not said[node].keys().isdisjoint(_BETWEEN_CLASSES):
+            classes.add(node)
+    classes.update(tail for _, relation, tail in edges if relation in (TYPE, *_BETWEEN_CLASSES))
+    # A plain statement about a class is about the class itself, and not about each of its members.
+    about_classes = {
+        relation
+        for head, relation, tail in edges
+        if relation in existential and not classes.isdisjoint((head, tail)) and tail in said.nodes(head, relation)
+    }
+    about_classes.update(iri for iri in existential if rdf.is_flagged(iri, OBO_IN_OWL + "is_class_level"))
+    return Schema(
+        existential=tuple(map(rdf.id, existential)),
+        not_inherited=tuple(map(rdf.id, about_classes)),
+        individuals=tuple(map(rdf.id, {end for edge in edges for end in edge[::2]} - classes)),
     )
 
 

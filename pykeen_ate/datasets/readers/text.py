@@ -15,11 +15,10 @@ from pykeen_ate.datasets.readers.columns import (
     RELATION_ROLES,
     Columns,
     Roles,
-    header_key,
     parse_columns,
 )
+from pykeen_ate.datasets.readers.declarations import check_declarations, relation_schema
 from pykeen_ate.datasets.readers.formats import Tabular
-from pykeen_ate.datasets.readers.labels import to_label
 from pykeen_ate.datasets.readers.records import clean_text, replacements, scope_aliases
 from pykeen_ate.datasets.readers.rows import Table
 from pykeen_ate.datasets.readers.sheet import Sheet, placeholders, read_table
@@ -46,8 +45,6 @@ _Fields: TypeAlias = dict[str, Any]
 
 _ALIAS_ROLES = {"aliases" if scope == EXACT else f"{scope}_aliases": scope for scope in SCOPES}
 _ROBOT_LABELS = {"LABEL", "A rdfs:label"}
-_HIERARCHY = {"broader": "broader", "narrower": "narrower", "instanceof": "instance_of"}
-_HIERARCHY |= dict.fromkeys(["no", "none", "false"], "not_hierarchical")
 # A semicolon in brackets belongs to a name, as in t(9;22).
 _SEMICOLON = re.compile(r";(?![^(\[;]*(?:;[^(\[;]*)?[)\]])|\n")
 
@@ -81,23 +78,13 @@ def read_entity_table(
 
 
 def read_relation_table(source: TextSource, *, notes: list[str]) -> StatedGraph:
-    """Read the relations' text, their former ids, their inverses, and which are transitive or form the hierarchy."""
+    """Read the relations' text, their former ids, and the rules that are declared for them."""
     if isinstance(source, TextTable):
         return StatedGraph(relations=source)
     sheet = _find_sheet(source, RELATION_ROLES, {}, notes)
-    for role in ("symmetric", "transitive"):
-        wrong = {cell for cell in sheet.values(role) if cell and not to_label(cell)}
-        sheet.reject(sheet.values(role), wrong, f"{role} is {{}}, not yes or no.")
-    wrong = {cell for cell in sheet.values("hierarchy") if cell and header_key(cell) not in _HIERARCHY}
-    sheet.reject(sheet.values("hierarchy"), wrong, "hierarchy is {}, not broader, narrower, instance_of or no.")
-
+    check_declarations(sheet)
     rows = _read_fields(sheet, notes)
-    places = {id_: _HIERARCHY.get(header_key(row.get("hierarchy", ""))) for id_, row in rows.items()}
-    hierarchy: _Fields = {field: tuple(id_ for id_ in rows if places[id_] == field) for field in _HIERARCHY.values()}
-    inverses = [(id_, row["inverse"]) for id_, row in rows.items() if row.get("inverse")]
-    inverses += [(id_, id_) for id_, row in rows.items() if to_label(row.get("symmetric", "")) == "1"]
-    transitive = tuple(id_ for id_, row in rows.items() if to_label(row.get("transitive", "")) == "1")
-    schema = Schema(**hierarchy, transitive=transitive, inverses=tuple(inverses), relation_ids=_former_ids(rows))
+    schema = relation_schema(rows) | Schema(relation_ids=_former_ids(rows))
     return StatedGraph(relations=TextTable(map(_to_record, rows.values())), schema=schema)
 
 

@@ -1,0 +1,53 @@
+"""What a table of relations declares about them, such as which are transitive."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pykeen_ate.datasets.readers.columns import header_key
+from pykeen_ate.datasets.readers.labels import to_label
+from pykeen_ate.datasets.readers.sheet import Sheet
+from pykeen_ate.graph.schema import HIERARCHY_FIELDS, Schema
+
+__all__ = ["check_declarations", "relation_schema"]
+
+#: The columns that hold yes or no.
+_FLAGS = ("symmetric", "transitive", "inherited", "acyclic", "irreflexive")
+#: The schema's field for each value of the column ``hierarchy``.
+_HIERARCHY = {"broader": "broader", "narrower": "narrower", "instanceof": "instance_of", "equivalent": "equivalent"}
+_HIERARCHY |= dict.fromkeys(["no", "none", "false"], "not_hierarchical")
+
+
+def check_declarations(sheet: Sheet) -> None:
+    """Refuse a cell that declares something unknown, with its line."""
+    for role in _FLAGS:
+        wrong = {cell for cell in sheet.values(role) if cell and not to_label(cell)}
+        sheet.reject(sheet.values(role), wrong, f"{role} is {{}}, not yes or no.")
+    places = sheet.values("hierarchy")
+    wrong = {cell for cell in places if cell and header_key(cell) not in _HIERARCHY}
+    sheet.reject(places, wrong, "hierarchy is {}, not broader, narrower, instance_of, equivalent or no.")
+
+
+def relation_schema(rows: Mapping[str, Mapping[str, Any]]) -> Schema:
+    """Collect the declarations from each relation's cells, by their roles."""
+
+    def flagged(role: str, label: str = "1") -> tuple[str, ...]:
+        return tuple(id_ for id_, row in rows.items() if to_label(row.get(role, "")) == label)
+
+    def listed(role: str) -> tuple[tuple[str, str], ...]:
+        return tuple((id_, item) for id_, row in rows.items() for item in row.get(role, ()))
+
+    places = {id_: _HIERARCHY.get(header_key(row.get("hierarchy", ""))) for id_, row in rows.items()}
+    hierarchy: dict[str, Any] = {x: tuple(id_ for id_ in rows if places[id_] == x) for x in HIERARCHY_FIELDS}
+    inverses = [(id_, row["inverse"]) for id_, row in rows.items() if row.get("inverse")]
+    inverses += [(id_, id_) for id_ in (*flagged("symmetric"), *hierarchy["equivalent"])]
+    return Schema(
+        **hierarchy,
+        transitive=flagged("transitive"),
+        inverses=tuple(inverses),
+        inherited=flagged("inherited"),
+        not_inherited=flagged("inherited", "-1"),
+        acyclic=flagged("acyclic"),
+        irreflexive=flagged("irreflexive"),
+        head_types=listed("head_types"),
+        tail_types=listed("tail_types"),
+    )
