@@ -34,6 +34,7 @@ def train(
     epochs: int | None = None,
     seed: int = 0,
     paper: bool = False,
+    task: str | None = None,
     resume_directory: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> PipelineResult:
@@ -42,9 +43,11 @@ def train(
     :param dataset: a dataset, which may be inductive; a registered dataset's name; or the path of a graph
     :param model: ``TextFusion``, ``ZeroShotFusion``, ``AATE``, ``ATE``, ``NLTransE``, or one of the ``Fast`` models
     :param base: the structural model of ATE and AATE (by default ``TransE``) or of TextFusion (``ComplEx``), by name
-    :param epochs: an upper bound on the epochs of each stage
+    :param epochs: the epochs of each stage, unless it stops early
     :param seed: decides the training, and any split that a path's files do not give
     :param paper: for ATE and AATE, use the paper's full settings
+    :param task: what ATE, AATE and the Fast models are trained for: ``"ranking"``, or ``"classification"`` of labelled
+        triples. By default it is the one that ``evaluator=`` measures.
     :param resume_directory: where each stage keeps its state. The same call then goes on where it was interrupted,
         and calls that have a stage in common share it.
     :param options: any of the pipeline's keywords. One such as ``model_kwargs`` adds to the preset's, unless you also
@@ -57,15 +60,17 @@ def train(
         check_fits(model, GraphSize.of_files(dataset))
         text = load_dataset(dataset, seed=seed)
     check_fits(model, GraphSize.of(text.entities, text.training.num_triples))
-    config = get_preset(model, text.training, base=base, epochs=epochs, paper=paper)
+    evaluator = evaluator_resolver.lookup(options.get("evaluator"))
+    classifies = issubclass(evaluator, TripleClassificationEvaluator)
+    task = task or ("classification" if classifies and "validation" in text.labelled else "ranking")
+    config = get_preset(model, text.training, base=base, epochs=epochs, paper=paper, task=task)
     settings = config["pipeline"]
     for key in options:
         settings.pop(f"{key}_kwargs", None)
     for key, value in options.items():
         settings[key] = {**settings.get(key, {}), **value} if isinstance(value, Mapping) else value
     text = text.replace(**settings.pop("dataset_kwargs"))
-    evaluator = evaluator_resolver.lookup(settings["evaluator"])
-    if issubclass(evaluator, TripleClassificationEvaluator) and not isinstance(settings["evaluator"], Evaluator):
+    if classifies and not isinstance(settings["evaluator"], Evaluator):
         settings["evaluator_kwargs"] = {"dataset": text, **settings.get("evaluator_kwargs", {})}
     can_stop = "stopper_kwargs" in options or issubclass(evaluator, RankBasedEvaluator)  # the presets stop on MRR
     if (text.validation is None or not can_stop) and "stopper" not in options:

@@ -53,7 +53,13 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 )
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler whose workers encode the text.")
 @click.option("--paper", is_flag=True, help="For ATE and AATE: the paper's full settings.")
-@click.option("--epochs", type=COUNT, help="The most epochs of each stage.")
+@click.option(
+    "--task",
+    type=click.Choice(["ranking", "classification"]),
+    default="ranking",
+    help="What ATE, AATE and the Fast models are trained for. Classification needs labelled validation rows.",
+)
+@click.option("--epochs", type=COUNT, help="The epochs of each stage, unless it stops early.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Decides the training and any split.")
 @device_option
 @overwrite_option

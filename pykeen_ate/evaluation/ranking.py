@@ -102,7 +102,7 @@ def rank_triples(
                 _, owners, repeats = posed[rows, :2].unique_consecutive(dim=0, return_inverse=True, return_counts=True)
                 distinct = triples[rows[repeats.cumsum(0) - 1]]
                 scores = model.predict(distinct, target=target, slice_size=slice_size, mode=mode)
-                if target == LABEL_RELATION and model.use_inverse_triples:
+                if target == LABEL_RELATION and scores.shape[1] > model.num_real_relations:  # a stock model's inverses
                     scores = scores[:, Directed.forward(torch.arange(model.num_real_relations))]
                 candidates = None if target == LABEL_RELATION else allowed
                 anchors, relations, answers = posed[rows].T

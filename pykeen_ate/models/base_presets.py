@@ -11,7 +11,8 @@ from pykeen_ate.arrays import has_keys, pair_keys
 from pykeen_ate.datasets import LabelledTriples
 from pykeen_ate.errors import InputError
 from pykeen_ate.models.schedules import Config, annealing, batch_size_for, clip, training
-from pykeen_ate.models.trial import TRIAL_EPOCHS, most_accurate
+from pykeen_ate.models.staged import Splits
+from pykeen_ate.models.trial import TRIAL_EPOCHS, best_penalty, most_accurate
 
 __all__ = [
     "BASES",
@@ -20,9 +21,11 @@ __all__ = [
     "RELATION_WEIGHT",
     "USUAL_RATE",
     "base_preset",
+    "check_task",
     "choose",
     "choose_base",
     "paper_base_preset",
+    "tune_penalty",
 ]
 
 #: The structural models that have a Fast version and a tuned preset.
@@ -35,6 +38,11 @@ DENSE = 5
 USUAL_RATE, RELATION_WEIGHT = 0.3, 0.25
 #: Above this many entities, a wider table and Adagrad's sums for it would take gigabytes.
 _MANY_ENTITIES = 200_000
+#: Up to this many training triples, a short trial takes seconds.
+_FEW_TRIPLES = 75_000
+#: The share by which MRR on the stopper's sample varies by chance. Later weights replace earlier ones unless they are
+#: worse by more than that, since on a dense graph the last epochs, at a low rate, gain less than the sample can show.
+_VALIDATION_NOISE = 0.02
 
 # Without options of our own, ComplEx would pass those of its default regularizer.
 _NO_PENALTY = {"regularizer": "no", "regularizer_kwargs": {"weight": 0.0}}
@@ -64,6 +72,15 @@ def choose_base(name: str) -> str:
     if cls.__name__ in _TEXT_MODELS:
         raise InputError(f"A base reads no text, and {cls.__name__} does. Choose one such as {', '.join(BASES)}.")
     return cls.__name__.removeprefix("Fast") if cls.__name__ in MODELS else cls.__name__
+
+
+def check_task(task: str, labelled: LabelledTriples | None) -> LabelledTriples | None:
+    """Give the labelled validation triples if the task is ``"classification"``, and ``None`` for ``"ranking"``."""
+    if choose(task, ("ranking", "classification"), "task") == "ranking":
+        return None
+    if labelled is None:
+        raise InputError("To train for classification, label the validation split's rows as true or false.")
+    return labelled
 
 
 def _rates(base: str, rate: float) -> Config:
@@ -107,9 +124,17 @@ def _section(base: str, model: Config, scale: float, rate: float) -> Config:
     }
 
 
+def _is_dense(factory: CoreTriplesFactory) -> bool:
+    return factory.num_triples / factory.num_entities >= DENSE
+
+
+def _is_small_and_dense(factory: CoreTriplesFactory) -> bool:
+    return _is_dense(factory) and factory.num_triples <= _FEW_TRIPLES
+
+
 def _ranking_preset(base: str, factory: CoreTriplesFactory, epochs: int | None, validation: Tensor | None) -> Config:
     examples, density = 2 * factory.num_triples, factory.num_triples / factory.num_entities
-    is_dense = density >= DENSE
+    is_dense = _is_dense(factory)
     is_wide = is_dense and factory.num_entities <= _MANY_ENTITIES
     model: Config
     loop: Config = {"num_negatives": 512, **({"popularity": 0.6} if is_dense and base in BASES else {})}
@@ -118,7 +143,7 @@ def _ranking_preset(base: str, factory: CoreTriplesFactory, epochs: int | None, 
     scale, rate = 1.0, round(USUAL_RATE * (1 + 2 * memory), 2)
     limit = clip((6e6 if base == "ComplEx" else 3.5e6) / examples, 10, 20)
     if base == "ComplEx":
-        # The more triples an entity has, the more dimensions they fill and the less they need holding back.
+        # The more triples an entity has, the more dimensions they fill and the smaller a penalty they need.
         penalty = min(0.15, 0.13 / density**0.33)
         penalty *= max(0.2, 1 - memory)
         model = {
@@ -132,6 +157,9 @@ def _ranking_preset(base: str, factory: CoreTriplesFactory, epochs: int | None, 
         loop["self_negative"] = True
         if is_dense:
             loop |= {"num_negatives": 1024, "relation_weight": RELATION_WEIGHT}
+        if _is_small_and_dense(factory):
+            # An epoch has few steps, so it takes more epochs and a higher rate. Few entities need few negatives.
+            limit, rate, loop["num_negatives"] = 30, USUAL_RATE, 256
     elif base == "TransE":
         # Off the unit sphere, general entities settle nearer the centre, which fits hierarchies.
         model = {"embedding_dim": 200, "scoring_fct_norm": 2, "entity_initializer": "small_normal"}
@@ -145,17 +173,17 @@ def _ranking_preset(base: str, factory: CoreTriplesFactory, epochs: int | None, 
     else:
         model, rate = _plain_options(base), 0.1
         loop["num_negatives"] = 512 if base in ("DistMult", "RotatE") else 64  # the others broadcast
-    epochs = _at_most(limit, epochs)
+    epochs, anneals = _at_most(limit, epochs), base in ("ComplEx", "TransE", "TransH")
     return {
         **_section(base, model, scale, rate),
         **training(epochs, batch_size_for(examples, steps=100, largest=1024), **loop),
-        **(annealing(epochs) if base in ("ComplEx", "TransE", "TransH") else {}),
+        **(annealing(epochs) if anneals else {}),
         "stopper": "SampledEarly",
         "stopper_kwargs": {
             "metric": "inverse_harmonic_mean_rank",
             "frequency": max(1, limit // 4),
             "patience": 2,
-            "relative_delta": 0.0,
+            "relative_delta": -_VALIDATION_NOISE if anneals and is_dense else 0.0,
         },
     }
 
@@ -232,6 +260,19 @@ def base_preset(
     presets = _nearness_preset, _probability_preset
     best = most_accurate([preset("TransE", factory, TRIAL_EPOCHS) for preset in presets], factory, labelled)
     return presets[best](base, factory, epochs)
+
+
+def tune_penalty(preset: Config, splits: Splits) -> Config:
+    """Let short trainings choose the N3 penalty of ComplEx's preset for ranking, if the graph is small and dense.
+
+    The best penalty of such graphs differs tenfold, which their density does not show. Any other preset is given back
+    as it is. This trains, so call it where a model is fitted, and not if the user chose the regularizer.
+    """
+    has_penalty = preset["model"] == "FastComplEx" and preset["model_kwargs"].get("regularizer") == "N3"
+    if not (has_penalty and len(splits.validation) and _is_small_and_dense(splits.factory(splits.training))):
+        return preset
+    penalty = {"weight": best_penalty(preset, splits)}
+    return preset | {"model_kwargs": preset["model_kwargs"] | {"regularizer_kwargs": penalty}}
 
 
 def paper_base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = None) -> Config:

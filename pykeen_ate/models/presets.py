@@ -10,11 +10,14 @@ from pykeen_ate.models.base_presets import (
     MODELS,
     RELATION_WEIGHT,
     base_preset,
+    check_task,
     choose,
     choose_base,
     paper_base_preset,
+    tune_penalty,
 )
-from pykeen_ate.models.schedules import Config, annealing, batch_size_for, clip, training
+from pykeen_ate.models.schedules import Config, annealing, batch_size_for, clip, training, with_epochs
+from pykeen_ate.models.staged import Splits
 from pykeen_ate.text.resolve import default_encoder
 from pykeen_ate.text.table import TextTable
 
@@ -38,21 +41,30 @@ def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> 
     }
 
 
-def _base_for(base: str, factory: CoreTriplesFactory, epochs: int | None) -> Config:
-    """Give a base's preset for the validation triples that a training factory carries, and for their task."""
+def _base_for(base: str, factory: CoreTriplesFactory, task: str) -> Config:
+    """Give a base's preset for a task, and for the validation triples that a training factory carries."""
     context = make_context(factory)
-    labelled = context.labelled_validation
-    return base_preset(base, factory, epochs=epochs, validation=context.validation, labelled=labelled)
+    labelled = check_task(task, context.labelled_validation)
+    return base_preset(base, factory, validation=context.validation, labelled=labelled)
 
 
-def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int | None) -> Config:
-    structure = _base_for(base, factory, epochs)
-    text_epochs, batch_size = min(epochs or 3, 3), batch_size_for(2 * factory.num_triples, steps=50, largest=256)
+def _fast_preset(model: str, factory: CoreTriplesFactory, task: str) -> Config:
+    preset, validation = _base_for(model, factory, task), make_context(factory).validation
+    if validation is None:
+        return preset
+    splits = Splits(factory.mapped_triples, validation, factory.num_entities, factory.real_num_relations, is_own=False)
+    return tune_penalty(preset, splits)
+
+
+def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int | None, task: str) -> Config:
+    structure = _base_for(base, factory, task)
+    text_epochs, batch_size = epochs or 3, batch_size_for(2 * factory.num_triples, steps=50, largest=256)
     return {
         "model": model,
         "model_kwargs": {
             "base": structure["model"].removeprefix("Fast"),
             "base_epochs": epochs,
+            "task": task,
             "word_dim": 100,
             "hidden_dim": 96,
         },
@@ -90,13 +102,14 @@ def nltranse_preset(factory: CoreTriplesFactory, entities: TextTable, epochs: in
     }
 
 
-def _paper_preset(model: str, base: str, epochs: int | None) -> Config:
+def _paper_preset(model: str, base: str, epochs: int | None, task: str) -> Config:
     """Give the settings of An et al., section 4.1. Of each range that they searched, this takes the middle."""
     return {
         "model": model,
         "model_kwargs": {
             "base": choose(base, BASES, "base"),
             "pretraining": "paper",
+            "task": task,
             "base_epochs": epochs,
             "word_dim": 200,
             "hidden_dim": 200,
@@ -114,15 +127,23 @@ def _paper_preset(model: str, base: str, epochs: int | None) -> Config:
 
 
 def get_preset(
-    model: str, factory: CoreTriplesFactory, *, base: str | None = None, epochs: int | None = None, paper: bool = False
+    model: str,
+    factory: CoreTriplesFactory,
+    *,
+    base: str | None = None,
+    epochs: int | None = None,
+    paper: bool = False,
+    task: str = "ranking",
 ) -> Config:
     """Give a PyKEEN experiment configuration. Add a ``dataset`` to its ``pipeline`` section to run it.
 
     :param model: one of :data:`MODELS`
     :param factory: the training triples, whose number and density set the sizes
     :param base: for ATE, AATE and TextFusion, the name of a structural model, such as one of :data:`BASES`
-    :param epochs: an upper bound on the epochs of each stage
+    :param epochs: the epochs of each stage, unless it stops early
     :param paper: for ATE and AATE, the paper's full settings in place of ours
+    :param task: ``"classification"`` trains ATE, AATE or a Fast model to classify labelled triples, at some cost in
+        ``"ranking"``
     """
     model = choose(model, MODELS, "model")
     if base is not None and model not in ("ATE", "AATE", "TextFusion"):
@@ -131,15 +152,16 @@ def get_preset(
         raise InputError(f"Only ATE and AATE have the paper's preset, and the model is {model}.")
     if epochs is not None and epochs < 1:
         raise InputError(f"The epochs must be at least 1, not {epochs}.")
+    check_task(task, make_context(factory).labelled_validation)
     is_inductive = make_context(factory).training_graph is not None
     if is_inductive and not model.endswith("Fusion"):
         raise InputError(
             f"{model} has no inductive mode, and this dataset is inductive. Use TextFusion or ZeroShotFusion."
         )
     if paper:
-        pipeline = _paper_preset(model, base or "TransE", epochs)
+        pipeline = _paper_preset(model, base or "TransE", epochs, task)
     elif model in ("ATE", "AATE"):
-        pipeline = _ate_preset(model, base or "TransE", factory, epochs)
+        pipeline = _ate_preset(model, base or "TransE", factory, epochs, task)
     elif model == "TextFusion" and not is_inductive:
         # The pipeline's loop trains the description model, so the model need not.
         options = {"base_epochs": epochs, "description_epochs": 0} | ({"base": choose_base(base)} if base else {})
@@ -152,9 +174,9 @@ def get_preset(
             **training(epochs=0, batch_size=256),
         }
     elif model == "NLTransE":
-        pipeline = nltranse_preset(factory, make_context(factory).entities, epochs)
+        pipeline = with_epochs(nltranse_preset(factory, make_context(factory).entities, epochs), epochs)
     else:
-        pipeline = _base_for(model, factory, epochs)
+        pipeline = with_epochs(_fast_preset(model, factory, task), epochs)
     pipeline["evaluator"] = "DetailedRank"
     pipeline["dataset_kwargs"] = {"create_inverse_triples": not model.endswith("Fusion") and not paper}
     return {

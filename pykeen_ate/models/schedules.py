@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-__all__ = ["Config", "annealing", "batch_size_for", "clip", "training"]
+__all__ = ["Config", "annealing", "batch_size_for", "clip", "training", "with_epochs"]
 
 Config = dict[str, Any]
 
@@ -30,4 +30,12 @@ def training(epochs: int, batch_size: int, **loop_kwargs: Any) -> Config:
 
 def annealing(epochs: int) -> Config:
     """Lower the rates to zero along half a cosine."""
-    return {"lr_scheduler": "CosineAnnealingLR", "lr_scheduler_kwargs": {"T_max": max(1, epochs)}}
+    return {"lr_scheduler": "CosineDecay", "lr_scheduler_kwargs": {"T_max": max(1, epochs)}}
+
+
+def with_epochs(config: Config, epochs: int | None) -> Config:
+    """Give a ``pipeline`` section that trains for so many epochs, or for its own number if that is ``None``."""
+    if epochs is None:
+        return config
+    training_kwargs = {**config["training_kwargs"], "num_epochs": epochs, "use_tqdm_batch": epochs < 5}
+    return {**config, "training_kwargs": training_kwargs, **(annealing(epochs) if "lr_scheduler" in config else {})}

@@ -1,15 +1,18 @@
 """PyKEEN's four scoring methods, from two."""
 
 from abc import abstractmethod
+from typing import Any
 
 import torch
+from pykeen.inverse import DefaultRelationInverter, RelationInverter
 from pykeen.models import Model
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL, InductiveMode, Target
 from torch import Tensor
 
 from pykeen_ate.evaluation.ranking import MIN_QUERIES_PER_BATCH
+from pykeen_ate.graph.directions import Directed
 
-__all__ = ["SCORES_PER_CHUNK", "QueryScoring", "make_triples"]
+__all__ = ["SCORES_PER_CHUNK", "HidesInverseRelations", "QueryScoring", "make_triples"]
 
 #: The most numbers in one temporary tensor. Larger ones cost more in page faults than they save in calls.
 SCORES_PER_CHUNK = 2**22
@@ -21,7 +24,38 @@ def make_triples(anchors: Tensor, relations: Tensor, candidates: Tensor, target:
     return torch.stack(torch.broadcast_tensors(*columns), dim=-1)
 
 
-class QueryScoring(Model):
+class _NothingToDrop(DefaultRelationInverter):
+    """PyKEEN's numbering of inverse relations. Only ``predict_target`` asks which columns of ``predict_r`` are such."""
+
+    def is_inverse(self, ids: Tensor) -> Tensor:
+        return torch.zeros_like(ids, dtype=torch.bool)
+
+
+class HidesInverseRelations(Model):
+    """Makes ``predict_r`` take and give the factory's relation ids, as the other ``predict_*`` methods do.
+
+    With inverse triples, a stock model's ``predict_r`` has a column for each direction of each relation. So
+    ``predict_target`` gives doubled ids, and with ``targets=`` it scores other relations than it was asked for.
+    """
+
+    @property
+    def relation_inverter(self) -> RelationInverter:
+        """Maps the factory's relation ids to those that the ``score_*`` methods take."""
+        return _NothingToDrop()
+
+    @relation_inverter.setter
+    def relation_inverter(self, _: RelationInverter) -> None:
+        """Ignore the default, which PyKEEN's constructor sets."""
+
+    def predict_r(self, ht_batch: Tensor, *, relations: Tensor | None = None, **kwargs: Any) -> Tensor:
+        """Score ``(batch, 2)`` pairs against the given relations, or all of the factory's."""
+        if self.use_inverse_triples:
+            relations = torch.arange(self.num_real_relations) if relations is None else relations
+            relations = Directed.forward(relations).to(self.device)
+        return super().predict_r(ht_batch, relations=relations, **kwargs)
+
+
+class QueryScoring(HidesInverseRelations):
     """Gives a model ``score_hrt``, ``score_t``, ``score_h`` and ``score_r``.
 
     Work is cut into chunks here, so ``slice_size`` is not needed and memory is bounded whatever the batch size.

@@ -12,6 +12,7 @@ import torch
 from pykeen.losses import loss_resolver
 from pykeen.models import Model, model_resolver
 from pykeen.stoppers import stopper_resolver
+from pykeen.trackers import ResultTracker
 from pykeen.training import training_loop_resolver
 from pykeen.triples import CoreTriplesFactory
 from pykeen.typing import LABEL_TAIL, InductiveMode
@@ -26,6 +27,7 @@ from pykeen_ate.graph.twins import EXACT_SHARE, Twins, find_twins
 from pykeen_ate.models.scoring import QueryScoring
 from pykeen_ate.nn.initialization import protect_initializers
 from pykeen_ate.training.optimizer import constrain_touched_rows
+from pykeen_ate.training.tracker import StageTracker
 
 __all__ = ["Splits", "StagedModel", "build_stage", "train_stage"]
 
@@ -84,9 +86,22 @@ def build_stage(config: Mapping[str, Any], factory: CoreTriplesFactory, seed: in
 
 
 def train_stage(
-    model: Model, config: Mapping[str, Any], splits: Splits, *, title: str, resume_directory: str | None
+    model: Model,
+    config: Mapping[str, Any],
+    splits: Splits,
+    *,
+    title: str,
+    resume_directory: str | None,
+    result_tracker: ResultTracker | None = None,
+    name: str = "base",
 ) -> None:
-    """Train a model as a preset's ``pipeline`` section says, without the pipeline's final evaluation."""
+    """Train a model as a preset's ``pipeline`` section says, without the pipeline's final evaluation.
+
+    :param title: what the progress bar and the log call this stage
+    :param result_tracker: the user's tracker. It gets the settings, losses and validation metrics under ``name``.
+    """
+    tracker = StageTracker(result_tracker, name)
+    tracker.log_params(config)
     training = splits.factory(splits.training, inverse_triples=model.use_inverse_triples)
     optimization = {key: value for key, value in config.items() if key.startswith(("optimizer", "lr_scheduler"))}
     loop = training_loop_resolver.make(
@@ -94,6 +109,7 @@ def train_stage(
         {**config["training_loop_kwargs"], "resume_directory": resume_directory},
         model=model,
         triples_factory=training,
+        result_tracker=tracker,
         **optimization,
     )
     stopper = stopper_resolver.make(
@@ -103,6 +119,7 @@ def train_stage(
         evaluator=DetailedRankEvaluator(),
         training_triples_factory=training,
         evaluation_triples_factory=splits.factory(splits.validation),
+        result_tracker=tracker,
     )
     loop.train(training, stopper=stopper, tqdm_kwargs={"desc": title}, **config["training_kwargs"])
 

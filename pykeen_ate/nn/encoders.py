@@ -103,8 +103,8 @@ class BiLSTMTokenEncoder(TokenEncoder):
         for a random start
     :param word_dim: their width, unless a file sets it
     :param hidden_dim: the width of a state, which is the two directions' halves side by side
-    :param min_count: rarer stems are read as one unknown word, unless the user's own vectors know them
-    :param num_words: how many of the vocabulary's ids get a vector; by default as ``min_count`` says
+    :param min_count: skip-gram leaves out rarer stems, which then start from a random vector
+    :param num_words: how many of the vocabulary's ids get a vector; by default all
     """
 
     def __init__(
@@ -122,8 +122,7 @@ class BiLSTMTokenEncoder(TokenEncoder):
         super().__init__()
         if hidden_dim % 2:
             raise ValueError(f"hidden_dim holds two directions and must be even, but is {hidden_dim}.")
-        is_users = word_vectors not in (None, SKIPGRAM)
-        num_words = num_words or (len(vocabulary) if is_users else vocabulary.count_frequent(min_count))
+        num_words = num_words or len(vocabulary)
         known = torch.zeros(num_words, dtype=torch.bool)
         vectors = torch.zeros(num_words, word_dim)
         if word_vectors is not None:

@@ -73,11 +73,12 @@ class Corruption:
 
 
 class SharedBatches(torch.utils.data.IterableDataset[SharedBatch]):
-    """One shuffled pass over the training triples. Under ``torch.distributed``, this process's share of it.
+    """One shuffled pass over the training triples.
 
     :param relation_run: if given, triples come in runs of this many with one relation, which share its projection
     :param epoch_size: if given, a pass is a new random sample of at most so many triples
     :param corruption: further negatives
+    :param rank: with several ``processes`` that average their gradients, the one whose share of the triples this is
     """
 
     def __init__(
@@ -90,6 +91,8 @@ class SharedBatches(torch.utils.data.IterableDataset[SharedBatch]):
         epoch_size: int | None = None,
         drop_last: bool = False,
         corruption: Corruption | None = None,
+        rank: int = 0,
+        processes: int = 1,
     ) -> None:
         triples = training_triples(factory)
         self.sampler = SharedNegativeSampler(mapped_triples=triples, num_negs_per_pos=num_negatives)
@@ -99,9 +102,7 @@ class SharedBatches(torch.utils.data.IterableDataset[SharedBatch]):
             self.entities = PopularitySampler(triples[:, ::2], num_negatives, corruption.popularity)
         if corruption.relation_weight:
             self.relations = PopularitySampler(triples[:, 1], corruption.num_negative_relations, corruption.popularity)
-        self.rank, processes = 0, 1
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            self.rank, processes = torch.distributed.get_rank(), torch.distributed.get_world_size()
+        self.rank = rank
         # All processes must take the same number of steps, so the last share is filled up from the start.
         positions = torch.arange(math.ceil(len(triples) / processes)) * processes + self.rank
         self.triples = triples[positions % len(triples)]

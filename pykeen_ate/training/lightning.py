@@ -67,8 +67,15 @@ class SharedNegativesLitModule(LitModule):
     def _dataloader(self, triples_factory: CoreTriplesFactory, shuffle: bool = False) -> DataLoader[SharedBatch]:
         # A validation factory has no inverse triples of its own, but the model expects their relation ids.
         factory = self.dataset.training.clone_and_exchange_triples(triples_factory.mapped_triples)
-        sizes: dict[str, Any] = {"num_negatives": self.num_negatives, "relation_run": self.relation_run}
-        return DataLoader(SharedBatches(factory, batch_size=self.batch_size, **sizes), batch_size=None)
+        batches = SharedBatches(
+            factory,
+            batch_size=self.batch_size,
+            num_negatives=self.num_negatives,
+            relation_run=self.relation_run,
+            rank=self.trainer.global_rank,
+            processes=self.trainer.world_size,
+        )
+        return DataLoader(batches, batch_size=None)
 
 
 lit_module_resolver.register(SharedNegativesLitModule)

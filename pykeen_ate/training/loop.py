@@ -4,16 +4,17 @@ import contextlib
 import gc
 import hashlib
 import logging
-import shutil
 import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
-from pykeen.stoppers import EarlyStopper, Stopper
+from pykeen.constants import PYKEEN_CHECKPOINTS
+from pykeen.stoppers import EarlyStopper
+from pykeen.trackers import ResultTracker
 from pykeen.training import TrainingLoop
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
@@ -23,9 +24,10 @@ from pykeen_ate.nn.initialization import protect_initializers
 from pykeen_ate.progress import is_watched, stage
 from pykeen_ate.training.batches import Corruption, SharedBatch, SharedBatches, batch_loss
 from pykeen_ate.training.optimizer import mark_matrices, sparse_gradients
+from pykeen_ate.training.scheduler import CosineDecayLR
 from pykeen_ate.training.snapshot import read_snapshot, write_snapshot
 
-__all__ = ["SharedNegativesTrainingLoop"]
+__all__ = ["HasStages", "SharedNegativesTrainingLoop"]
 
 logger = logging.getLogger(__name__)
 
@@ -52,8 +54,15 @@ def _drop_fixed_options(optimizer: torch.optim.Optimizer, state: dict[str, Any])
         group.pop("decoupled_weight_decay", None)
 
 
-def _best_weights_path(checkpoint: Any) -> Path:
-    return Path(f"{checkpoint}.best")
+@runtime_checkable
+class HasStages(Protocol):
+    """A model that has something to fit before the loop's first epoch, or after its last."""
+
+    def before_training(self, *, resume_directory: str | None, result_tracker: ResultTracker | None) -> None:
+        """Fit the earlier stages, unless that is done. PyKEEN resets the model next, and they must survive it."""
+
+    def after_training(self, *, resume_directory: str | None, result_tracker: ResultTracker | None) -> None:
+        """Fit the later stages to the weights that the loop kept, unless that is done."""
 
 
 class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
@@ -116,6 +125,11 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
         stopper = kwargs.get("stopper")
         self._stopper = stopper if isinstance(stopper, EarlyStopper) else None
         self._snapshot, self._last_write = None, time.monotonic()
+        if self._stopper is not None and kwargs.get("checkpoint_name"):
+            # PyKEEN's checkpoint lacks the stopper's best weights, whose file is by default new in each process.
+            folder = kwargs.get("checkpoint_directory") or PYKEEN_CHECKPOINTS
+            self._stopper.best_model_path = Path(folder, f"{kwargs['checkpoint_name']}.best")
+            self._stopper.clean_up_checkpoint = False
         if self.resume_directory is not None:
             self._snapshot = Path(self.resume_directory, f"{self._digest(triples_factory, args, kwargs)}.safetensors")
             if (state := read_snapshot(self._snapshot)) is not None:
@@ -132,31 +146,22 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
             losses = super().train(triples_factory, *args, **kwargs)
         self.model.zero_grad()
         self._keep_best_weights()
+        if isinstance(self.model, HasStages):
+            self.model.after_training(resume_directory=self.resume_directory, result_tracker=self.result_tracker)
         if self._snapshot is not None:
             write_snapshot(self._progress(finished=True), self._snapshot)
         return losses
 
     def _train(self, *args: Any, **kwargs: Any) -> list[float] | None:
-        if self._epoch and kwargs.get("continue_training"):
-            # Plain SGD keeps no state, which PyKEEN takes for a model that was never trained.
+        # Here, a checkpoint has been read already.
+        if isinstance(self.model, HasStages):
+            self.model.before_training(resume_directory=self.resume_directory, result_tracker=self.result_tracker)
+        if isinstance(self.lr_scheduler, CosineDecayLR) and not kwargs.get("only_size_probing"):
+            self.lr_scheduler.T_max = max(1, kwargs["num_epochs"])
+        if kwargs.get("continue_training"):
+            # PyKEEN refuses an optimizer without state, such as a new one or plain SGD.
             self.optimizer.state.setdefault(self.optimizer.param_groups[0]["params"][0], {})
         return super()._train(*args, **kwargs)
-
-    def _save_state(self, path: Any, stopper: Stopper | None = None, *args: Any, **kwargs: Any) -> None:
-        """Write PyKEEN's checkpoint and, beside it, the stopper's best weights, which it forgets."""
-        super()._save_state(path, stopper, *args, **kwargs)
-        if not isinstance(stopper, EarlyStopper):
-            return
-        if stopper.best_model_path is not None and stopper.best_model_path.is_file():
-            shutil.copyfile(stopper.best_model_path, _best_weights_path(path))
-        else:
-            _best_weights_path(path).unlink(missing_ok=True)
-
-    def _load_state(self, path: Any, *args: Any, **kwargs: Any) -> tuple[Path | None, int | None]:
-        best = super()._load_state(path, *args, **kwargs)
-        if self._stopper is not None and self._stopper.best_model_path and _best_weights_path(path).is_file():
-            shutil.copyfile(_best_weights_path(path), self._stopper.best_model_path)
-        return best
 
     def _keep_best_weights(self) -> None:
         """Do what PyKEEN does only when its stopper fires."""

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import torch
+from pykeen.evaluation import RankBasedEvaluator
 from pykeen.stoppers import EarlyStopper
 
 from pykeen_ate.graph.splits import sample_rows
@@ -19,6 +21,9 @@ class SampledEarlyStopper(EarlyStopper):
     def __post_init__(self) -> None:
         super().__post_init__()
         factory = self.evaluation_triples_factory
-        self.evaluation_triples_factory = factory.clone_and_exchange_triples(
-            sample_rows(factory.mapped_triples, self.max_triples)
-        )
+        sample = sample_rows(factory.mapped_triples, self.max_triples)
+        self.evaluation_triples_factory = factory.clone_and_exchange_triples(sample)
+        if isinstance(self.evaluator, RankBasedEvaluator) and len(sample) < factory.num_triples:
+            # PyKEEN filters ranks by this factory. The validation triples outside the sample are no wrong answers.
+            known = torch.cat([self.training_triples_factory.mapped_triples, factory.mapped_triples])
+            self.training_triples_factory = self.training_triples_factory.clone_and_exchange_triples(known)

@@ -23,8 +23,9 @@ from pykeen_ate.models.ate.alpha import choose_alphas
 from pykeen_ate.models.ate.base import base_weights, copy_base, describe_base
 from pykeen_ate.models.ate.mixing import TextMixing
 from pykeen_ate.models.ate.objective import ATEObjective
-from pykeen_ate.models.base_presets import USUAL_RATE, base_preset, paper_base_preset
+from pykeen_ate.models.base_presets import USUAL_RATE, base_preset, check_task, paper_base_preset
 from pykeen_ate.models.protocols import Attention, Reasons
+from pykeen_ate.models.schedules import with_epochs
 from pykeen_ate.models.staged import Splits, build_stage, train_stage
 from pykeen_ate.nn import AATEInteraction, ATEInteraction, IdRepresentation
 from pykeen_ate.nn.encoders import TransformerTokenEncoder
@@ -66,6 +67,7 @@ class ATE(TextMixing):
         base_kwargs: Mapping[str, Any] | None = None,
         base_epochs: int | None = None,
         pretraining: str = "tuned",
+        task: str = "ranking",
         embedding_dim: int | None = None,
         text: str | None = None,
         corpus: str | None = None,
@@ -92,8 +94,10 @@ class ATE(TextMixing):
         :param base: the name of a model with one vector for each entity, such as ``"TransE"``, ``"ComplEx"``,
             ``"DistMult"`` or ``"RotatE"``, to be pretrained with its preset; or such a model, trained, which is copied
         :param base_kwargs: the base's own options, over those of its preset
-        :param base_epochs: the most epochs of pretraining; by default as the preset says
+        :param base_epochs: the epochs of pretraining, unless it stops early; by default as the preset says
         :param pretraining: which preset that is: our ``"tuned"`` one, or the ``"paper"``'s, which also keeps a single α
+        :param task: what the base's preset and α are chosen for: ``"ranking"``, or ``"classification"`` of the
+            labelled validation triples
         :param embedding_dim: the base's width; by default as the preset says
         :param text: a folder with ``entities.tsv``, or that table, in place of the dataset's own text
         :param corpus: documents or a mention index, read along with the descriptions
@@ -135,8 +139,9 @@ class ATE(TextMixing):
         if pretraining == "paper":
             config = paper_base_preset(base, graph, epochs=base_epochs)
         else:
-            labelled = context.labelled_validation if given is None and resources is None else None
+            labelled = check_task(task, context.labelled_validation) if given is None and resources is None else None
             config = base_preset(base, graph, epochs=base_epochs, validation=splits.validation, labelled=labelled)
+        config = with_epochs(config, base_epochs)
         base = config["model"].removeprefix("Fast")
         if training_alpha is None:
             training_alpha = 0.7 if base in ("ComplEx", "DistMult") else 0.5
@@ -214,6 +219,7 @@ class ATE(TextMixing):
             "base": base,
             "base_kwargs": base_kwargs,
             "pretraining": pretraining,
+            "task": task,
             "encoder": "Transformer" if isinstance(token_encoder, TransformerTokenEncoder) else "BiLSTM",
             "encoder_kwargs": token_encoder.settings,
             "max_mentions": max_mentions,
@@ -251,7 +257,8 @@ class ATE(TextMixing):
         if self.fixed_alpha is not None:
             self._use_alpha(self.fixed_alpha)
             return
-        alpha, table = choose_alphas(self, self.context.labelled_validation, groups=self._readable_groups)
+        labelled = check_task(self.settings["task"], self.context.labelled_validation)
+        alpha, table = choose_alphas(self, labelled, groups=self._readable_groups)
         self._use_alpha(alpha)
         if self.settings["pretraining"] != "paper":  # the paper has a single α
             self.interaction.alphas.copy_(table)
