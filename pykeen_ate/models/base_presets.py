@@ -183,7 +183,8 @@ def _ranking_preset(base: str, factory: CoreTriplesFactory, epochs: int | None, 
             "metric": "inverse_harmonic_mean_rank",
             "frequency": max(1, limit // 4),
             "patience": 2,
-            "relative_delta": -_VALIDATION_NOISE if anneals and is_dense else 0.0,
+            "relative_delta": 0.0,
+            "tolerance": _VALIDATION_NOISE if anneals and is_dense else 0.0,
         },
     }
 

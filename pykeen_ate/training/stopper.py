@@ -17,6 +17,8 @@ class SampledEarlyStopper(EarlyStopper):
 
     #: The size of the sample.
     max_triples: int = 1000
+    #: Later weights replace the best ones unless their result is worse by more than this share.
+    tolerance: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -27,3 +29,12 @@ class SampledEarlyStopper(EarlyStopper):
             # PyKEEN filters ranks by this factory. The validation triples outside the sample are no wrong answers.
             known = torch.cat([self.training_triples_factory.mapped_triples, factory.mapped_triples])
             self.training_triples_factory = self.training_triples_factory.clone_and_exchange_triples(known)
+
+    def should_stop(self, epoch: int) -> bool:
+        """Evaluate as PyKEEN does, against a best result that is worsened by the tolerance."""
+        best = self.best_metric
+        self._stopper.best_metric = best * (1 - self.tolerance if self.larger_is_better else 1 + self.tolerance)
+        stops = super().should_stop(epoch)
+        if self.best_epoch != epoch:
+            self._stopper.best_metric = best
+        return stops

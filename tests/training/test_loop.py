@@ -1,11 +1,13 @@
 import pytest
 import torch
+from pykeen.datasets import Nations
 from pykeen.losses import NSSALoss
 from pykeen.trackers import PythonResultTracker
 from pykeen.training.callbacks import TrainingCallback
 from pykeen.triples import CoreTriplesFactory
 
 import pykeen_ate
+from pykeen_ate.evaluation import DetailedRankResults
 from pykeen_ate.models.presets import BASES
 from pykeen_ate.training import AdagradAdam, SharedNegativeSampler, SharedNegativesTrainingLoop
 from pykeen_ate.training.batches import SharedBatches, ranking_loss, training_triples
@@ -139,6 +141,24 @@ def test_the_best_validated_weights_are_kept_when_the_epochs_run_out():
     assert result.get_metric("mrr") == pytest.approx(max(result.stopper.results))
     assert result.get_metric("mrr") > result.stopper.results[-1]
     assert tracker.metrics[9]["loss"] == result.losses[-1]
+
+
+@pytest.mark.parametrize(("tolerance", "best_epoch"), [(0.0, 1), (0.02, 2)])
+def test_later_weights_are_kept_unless_they_are_worse_beyond_the_tolerance(tolerance, best_epoch, monkeypatch):
+    results = iter([0.5, 0.495, 0.4])
+    monkeypatch.setattr(DetailedRankResults, "get_metric", lambda *_: next(results))
+    options = {"frequency": 1, "tolerance": tolerance, "max_triples": 3}
+    dataset = toy_dataset(24)
+    stopper = run(
+        dataset, "FastTransE", 3, evaluator="DetailedRank", stopper="SampledEarly", stopper_kwargs=options
+    ).stopper
+    assert stopper.best_epoch == best_epoch
+    # The validation triples outside the sample are filtered too.
+    assert stopper.training_triples_factory.num_triples == dataset.training.num_triples + dataset.validation.num_triples
+
+
+def test_the_preset_for_a_small_dense_graph_trains():
+    assert pykeen_ate.train(Nations(), "FastComplEx", use_tqdm=False).get_metric("mrr") > 0.65  # chance is about 0.4
 
 
 class Record(TrainingCallback):
