@@ -17,7 +17,7 @@ from pykeen_ate.datasets.size import GraphSize
 from pykeen_ate.evaluation import TripleClassificationEvaluator
 from pykeen_ate.models import get_preset
 from pykeen_ate.models.footprint import check_fits
-from pykeen_ate.runs.saving import read_run, save
+from pykeen_ate.runs.saving import choose_device, read_run, save
 
 __all__ = ["load", "save", "train"]
 
@@ -54,6 +54,8 @@ def train(
         name another component for it.
     :returns: the pipeline's result, with the dataset as its ``dataset``
     """
+    if options.get("device") is not None:
+        choose_device(resolve_device(options["device"]))  # refuses one that cannot be used
     if isinstance(dataset, Dataset | InductiveDataset):
         text = TextDataset.from_dataset(dataset)
     else:

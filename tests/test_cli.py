@@ -106,6 +106,48 @@ def test_suggest_explain_and_report(run, tmp_path):
     assert (tmp_path / "page.html").read_text().count("<article") == 2 + 2  # suggestions and findings
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict {run} --head t1 --relation like",
+        "classify {run} {data}/test.tsv",
+        "suggest {run} --top 3",
+        "place {run} {tmp}/requests.csv",
+        "audit {run} --top 3",
+        "explain {run} t32 colour red",
+        "export {run} {tmp}/decisions.csv --format kgcl",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_out_gets_what_would_be_printed(command, run, data, tmp_path):
+    (tmp_path / "requests.csv").write_text("name,definition\ntoupie à fil,a toy painted red\n", encoding="utf-8")
+    (tmp_path / "decisions.csv").write_text("head,relation,tail,decision\nt1,like,t2,accept\n")
+    words, file = [word.format(run=run, data=data, tmp=tmp_path) for word in command.split()], tmp_path / "new/out.txt"
+    result = call(*words, "--out", file)
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert file.read_bytes() == call(*words).stdout_bytes != b""
+
+
+def test_out_writes_csv_by_its_ending_and_replaces_a_file_only_when_asked(run, tmp_path):
+    question, file = ("predict", run, "--head", "t1", "--relation", "like"), tmp_path / "answers.CSV"
+    file.write_text("decided by hand")
+    assert call("predict", run, "--head", "gren", "--relation", "like", "--out", file, "--overwrite").exit_code == 1
+    assert file.read_text() == "decided by hand"
+    assert call(*question, "--out", file, "--overwrite").exit_code == 0
+    pd.testing.assert_frame_equal(pd.read_csv(file, dtype=str, keep_default_na=False), table(*question))
+
+
+def test_update_writes_its_table_to_a_file(run, data, tmp_path):
+    result = call("update", run, data, "--out", tmp_path / "next", "--table", tmp_path / "changes.tsv")
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert (tmp_path / "changes.tsv").read_text().startswith("change\tid\t")
+
+
+def test_the_python_call_refuses_a_device_without_float64(data):
+    with pytest.raises(ValueError, match="no float64"):
+        pykeen_ate.train(data, "FastTransE", device="mps")
+
+
 def test_mentions_builds_an_index(data, tmp_path):
     (tmp_path / "corpus.txt").write_text("We all know that toy1 is green. Nobody has seen toy2.")
     coverage = table("mentions", data, tmp_path / "corpus.txt", "--out", tmp_path / "index", "--workers", 1)
@@ -123,6 +165,14 @@ def test_mentions_builds_an_index(data, tmp_path):
         ("train {data} --out {new} --model FastTransE --encoder skipgram", "reads no text"),
         ("train {data} --out {new} --model NLTransE --corpus {data}", "reads no corpus"),
         ("train {data} --out {new} --device abacus", "no device"),
+        ("train {data} --out {new} --device mps", "no float64"),
+        ("suggest {run} --device mps:0", "no float64"),
+        ("suggest {run} --out {data}/train.tsv", "exists already"),
+        ("suggest {run} --out {data} --overwrite", "not a plain file"),
+        ("suggest {run} --out {new}.xlsx", "writes plain text"),
+        ("classify {run} {data}/test.tsv --out {data}/test.tsv --overwrite", "also read by this command"),
+        ("suggest {run} --decisions {data}/test.tsv --out {data}/./test.tsv --overwrite", "also read by this command"),
+        ("mentions {data} {data}/test.tsv --out {new} --table {data}/train.tsv", "exists already"),
         ("train {data} --out {new} --epochs 0", "--epochs"),
         ("train {data} --out {new} --epoch 1", "No such option"),
         ("train {new} --out {new}", "neither a file"),
@@ -145,7 +195,6 @@ def test_a_mistake_gives_one_line(command, message, data, run, tmp_path, monkeyp
 
 
 def test_usage_errors_say_what_was_probably_meant(run, data):
-    assert "add > FILE" in call("suggest", run, "--out", "list.tsv").stderr
     assert "--entities" in call("train", data / "train.tsv", data / "entities.tsv", "--out", run).stderr
 
 

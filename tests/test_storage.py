@@ -50,8 +50,11 @@ def test_a_write_in_progress_is_left_alone(tmp_path):
     assert [entry.read_text() for entry in tmp_path.iterdir()] == ["slow"]
 
 
-@pytest.mark.parametrize("moment", ["while writing", "between the renames"])
-def test_a_killed_save_loses_no_run_and_leaves_nothing(tmp_path, moment):
+@pytest.mark.parametrize(
+    ("moment", "next_step"),
+    [("while writing", "write"), ("between the renames", "write"), ("between the renames", "read")],
+)
+def test_a_killed_save_loses_no_run_and_leaves_nothing(tmp_path, moment, next_step):
     with new_run(tmp_path / "run") as folder:
         (folder / "weights").write_text("old")
     (tmp_path / "run" / "notes.txt").write_text("the user's")
@@ -63,8 +66,11 @@ def test_a_killed_save_loses_no_run_and_leaves_nothing(tmp_path, moment):
     # The package's own __init__ would import PyKEEN, which takes seconds.
     light = "import types, pykeen_ate; runs = sys.modules['pykeen_ate.runs'] = types.ModuleType('runs')\n"
     killed(light + "runs.__path__ = [pykeen_ate.__path__[0] + '/runs']\n" + code, tmp_path / "run")
-    with pytest.raises(InputError, match="already holds a run"):
-        check_destination(tmp_path / "run")
+    if next_step == "read":
+        check_run(tmp_path / "run")
+    else:
+        with pytest.raises(InputError, match="already holds a run"):
+            check_destination(tmp_path / "run")
     assert [entry.name for entry in tmp_path.iterdir()] == ["run"]
     assert check_run(tmp_path / "run")[1] == {"weights"}
     assert (tmp_path / "run" / "notes.txt").read_text() == "the user's"

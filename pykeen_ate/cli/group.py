@@ -32,8 +32,6 @@ _CACHE_HOMES = {"PYKEEN_ATE_HOME": None, "PYKEEN_HOME": None, "PYSTOW_HOME": ".d
 
 
 def _advise(error: click.UsageError) -> str:
-    if isinstance(error, click.NoSuchOption) and error.option_name == "--out":
-        return "This command has no --out, and prints its table. To keep that, add > FILE."
     if error.ctx is not None and error.ctx.info_name == "train" and "extra argument" in error.message:
         return f"{error.message}. Give a table of names and descriptions with --entities."
     return error.format_message()

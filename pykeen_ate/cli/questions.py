@@ -1,13 +1,13 @@
 """The commands that ask a run."""
 
 import functools
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from pykeen_ate.cli.output import Output, out_option
 from pykeen_ate.cli.shared import (
     COUNT,
     PATH,
@@ -16,7 +16,6 @@ from pykeen_ate.cli.shared import (
     max_queries_option,
     new_entities_option,
     open_run,
-    print_table,
     run_argument,
 )
 
@@ -36,8 +35,9 @@ def _open(options: dict[str, Any]) -> "Predictor":
 
 
 def _asks_a_run(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that say what is known, and call it with the predictor."""
+    """Give a command the options that say what is known and where to write, and call it with the predictor."""
 
+    @out_option
     @decisions_option
     @new_entities_option
     @device_option
@@ -48,8 +48,8 @@ def _asks_a_run(command: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
-def _print_proposals(table: "pd.DataFrame", *first_columns: str) -> None:
-    print_table(table[[*first_columns, *_FOR_READING]] if sys.stdout.isatty() else table)
+def _write_proposals(output: Output, table: "pd.DataFrame", *first_columns: str) -> None:
+    output.write_table(table[[*first_columns, *_FOR_READING]] if output.is_terminal else table)
     if not len(table):
         click.echo("There is nothing to propose.", err=True)
 
@@ -62,10 +62,11 @@ def _print_proposals(table: "pd.DataFrame", *first_columns: str) -> None:
 @click.option("--questions", type=PATH, metavar="FILE", help="A table of head, relation and tail with one end empty.")
 @click.option("--top", "k", type=COUNT, default=10, help="How many answers to list for each question.")
 @click.option("--include-known", is_flag=True, help="List known facts too.")
+@out_option
 @decisions_option
 @new_entities_option
 @device_option
-def predict(**query: Any) -> None:
+def predict(output: Output, **query: Any) -> None:
     """Rank the tails of a head, or the heads of a tail."""
     if sum(bool(query[name]) for name in ("head", "tail", "questions")) != 1:
         raise click.UsageError("Give either --head or --tail, and the other one is predicted; or give --questions.")
@@ -74,9 +75,9 @@ def predict(**query: Any) -> None:
     for name in ("head", "relation", "tail"):
         query[name] = query[name][0] if len(query[name]) == 1 else query[name] or None
     table = _open(query).predict(**query)
-    if "question" in table and sys.stdout.isatty():
+    if "question" in table and output.is_terminal:
         table = table.drop(columns=["head", "relation", "tail", "name", "description"])
-    print_table(table)
+    output.write_table(table)
     if "question" not in table and (known := table.attrs.get("known")):
         from pykeen_ate.curation.tables import printable
 
@@ -89,10 +90,10 @@ def predict(**query: Any) -> None:
 @click.argument("triples", type=PATH)
 @click.option("--true-share", type=float, help="The share of true triples that the probabilities assume.")
 @_asks_a_run
-def classify(predictor: "Predictor", triples: Path, true_share: float | None) -> None:
+def classify(predictor: "Predictor", output: Output, triples: Path, true_share: float | None) -> None:
     """Say whether each triple of a table is true."""
     table = predictor.classify(triples, true_share=true_share, columns=click.get_current_context().params["columns"])
-    print_table(table)
+    output.write_table(table)
     share = true_share or predictor.calibration.true_share
     click.echo(f"The probabilities assume that {100 * share:.3g}% of the triples are true.", err=True)
     if "label" in table and len(right := (table["label"] == table["prediction"]).dropna()):
@@ -108,9 +109,9 @@ def classify(predictor: "Predictor", triples: Path, true_share: float | None) ->
 @click.option("--exclude-test/--include-test", default=True, help="Include test facts to measure precision.")
 @max_queries_option
 @_asks_a_run
-def suggest(predictor: "Predictor", **options: Any) -> None:
+def suggest(predictor: "Predictor", output: Output, **options: Any) -> None:
     """List the likeliest missing triples, with evidence."""
-    _print_proposals(predictor.suggest(**options))
+    _write_proposals(output, predictor.suggest(**options))
 
 
 @click.command()
@@ -118,7 +119,7 @@ def suggest(predictor: "Predictor", **options: Any) -> None:
 @click.argument("requests", type=PATH)
 @click.option("--top", "k", type=COUNT, default=5, help="How many rows of each kind to list for a request.")
 @_asks_a_run
-def place(predictor: "Predictor", requests: Path, k: int) -> None:
+def place(predictor: "Predictor", output: Output, requests: Path, k: int) -> None:
     """Find duplicates, parents and children of requested terms.
 
     REQUESTS is a table with a name, and perhaps an id, a definition, synonyms and a suggested parent.
@@ -126,7 +127,7 @@ def place(predictor: "Predictor", requests: Path, k: int) -> None:
     table = predictor.place(requests, k)
     if not len(table) and table.attrs["problems"]:
         raise click.ClickException(f"No request of {requests} could be placed.")
-    _print_proposals(table, "finding")
+    _write_proposals(output, table, "finding")
 
 
 @click.command()
@@ -139,10 +140,10 @@ def place(predictor: "Predictor", requests: Path, k: int) -> None:
     help="List findings of this kind only.",
 )
 @_asks_a_run
-def audit(predictor: "Predictor", **options: Any) -> None:
+def audit(predictor: "Predictor", output: Output, **options: Any) -> None:
     """List edges that may be wrong, and likely duplicates."""
     table = predictor.audit(**options)
-    _print_proposals(table, "finding")
+    _write_proposals(output, table, "finding")
     for finding, count in table.attrs["found"].items():
         if (listed := (table["finding"] == finding).sum()) < count and finding in (options["finding"] or [finding]):
             click.echo(
@@ -156,10 +157,10 @@ def audit(predictor: "Predictor", **options: Any) -> None:
 @click.argument("relation")
 @click.argument("tail")
 @_asks_a_run
-def explain(predictor: "Predictor", **triple: str) -> None:
+def explain(predictor: "Predictor", output: Output, **triple: str) -> None:
     """Show why a triple scores as it does."""
     explanation = predictor.explain(**triple)
-    if sys.stdout.isatty():
+    if output.is_terminal:
         click.echo(explanation)
     else:
-        print_table(explanation.to_frame())
+        output.write_table(explanation.to_frame())

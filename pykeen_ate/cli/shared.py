@@ -1,6 +1,5 @@
-"""What the commands share: options, opening a run, and printing a table."""
+"""What the commands share: options, and opening a run."""
 
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,8 +9,6 @@ import click
 import pykeen_ate
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from pykeen_ate.curation import Predictor
 
 PATH, COUNT = click.Path(path_type=Path), click.IntRange(min=1)
@@ -55,13 +52,3 @@ def open_run(
     if decisions:
         predictor.set_decisions(decisions)
     return predictor
-
-
-def print_table(table: "pd.DataFrame") -> None:
-    """Align a table for a terminal, or else write it as TSV."""
-    from pykeen_ate.curation.tables import export_table, format_table
-
-    if sys.stdout.isatty():
-        click.echo(format_table(table))
-    else:
-        export_table(table, sys.stdout)

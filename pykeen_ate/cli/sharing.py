@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from pykeen_ate.cli.output import Output, out_option
 from pykeen_ate.cli.shared import (
     COUNT,
     PATH,
@@ -42,10 +43,10 @@ def report(run: Path, out: Path, decisions: tuple[Path, ...], device: str | None
 @click.argument("decisions", type=PATH)
 @click.option("--format", type=_FORMATS, required=True, help="KGCL holds every kind of change.")
 @click.option("--first-id", metavar="ID", help="Number new terms that have no id from this one, such as PATO:0100000.")
-def export(run: Path, decisions: Path, **options: Any) -> None:
+@out_option
+def export(run: Path, decisions: Path, output: Output, **options: Any) -> None:
     """Print the accepted rows for an ontology's tools, and warn of any that the format cannot express."""
-    # As bytes, because the tools read UTF-8 whatever the terminal does.
-    click.echo(open_run(run, "cpu").export(decisions, **options).text.encode(), nl=False)
+    output.write_text(open_run(run, "cpu").export(decisions, **options).text)
 
 
 @click.command()

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import pykeen_ate
-from pykeen_ate.cli.shared import COUNT, PATH, device_option, overwrite_option, print_table
+from pykeen_ate.cli.output import Output, table_option
+from pykeen_ate.cli.shared import COUNT, PATH, device_option, overwrite_option
 from pykeen_ate.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ _columns = click.option(
     metavar="ROLE=COLUMN,...",
     multiple=True,
     callback=lambda context, option, values: ",".join(values) or None,
-    help="Which column, by header or number, plays which role: head, relation, tail, label or negated in the triples; "
-    "id, name, description, aliases, type or text in the entities' table.",
+    help="Which column, by header or number, plays which role: head, relation, tail, label, negated or qualifier in "
+    "the triples; id, name, description, aliases, type or text in the entities' table.",
 )
 _relation = click.option("--relation", metavar="NAME", help="The relation of every row, for a table of two columns.")
 _language = click.option("--language", default="en", help="Which of an RDF file's languages to read.")
@@ -167,6 +168,7 @@ def _print_results(predictor: "Predictor") -> None:
 @click.argument("data")
 @click.argument("corpus", type=PATH)
 @click.option("--out", type=PATH, required=True, metavar="INDEX", help="The folder to write.")
+@table_option
 @reading_options
 @click.option("--workers", type=COUNT, help="How many processes to use.  [default: all cores]")
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler whose workers do the linking.")
@@ -175,6 +177,7 @@ def mentions(
     data: str,
     corpus: Path,
     out: Path,
+    table: Path | None,
     entities: Path | None,
     columns: str | None,
     relation: str | None,
@@ -188,8 +191,9 @@ def mentions(
     """
     from pykeen_ate.datasets import load_dataset
 
+    output = Output.checked(table, overwrite=options["overwrite"])
     dataset = load_dataset(data, entities=entities, language=language, columns=columns, relation=relation)
     index = pykeen_ate.build_index(dataset.entities, corpus, out, **options)
-    table = index.coverage(dataset.entities, dataset.training.mapped_triples.numpy())
-    print_table(table.assign(relation=[dataset.relations[relation].id for relation in table["relation"]]))
+    coverage = index.coverage(dataset.entities, dataset.training.mapped_triples.numpy())
+    output.write_table(coverage.assign(relation=[dataset.relations[number].id for number in coverage["relation"]]))
     click.echo(f"Indexed {index.counts['pairs']:,} pairs from {index.counts['words']:,} words in {out}", err=True)

@@ -82,6 +82,8 @@ def _keep_users_files(old: Path, new: Path) -> None:
 def check_run(path: str | os.PathLike[str]) -> tuple[Path, set[str]]:
     """Give the absolute path of a run and the names of its files, all of which are as they were written."""
     path = Path(path).expanduser().resolve()
+    if not path.exists():  # a process may have been killed while it replaced the run
+        clear_abandoned_work(path)
     if not (path / MANIFEST).is_file():
         problem = f"is not a run: it has no {MANIFEST}" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}. Make a run with `pykeen-ate train` or pykeen_ate.save.")

@@ -52,11 +52,13 @@ class Run:
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
-    """Give the named device if it exists; by default a GPU if there is one, and otherwise the CPU."""
+    """Give the named device if it exists and can be used; by default a CUDA GPU if there is one, or else the CPU."""
+    if str(name).partition(":")[0] == "mps":
+        raise InputError(f"The device {str(name)!r} has no float64, which this package computes with. Use 'cpu'.")
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.zeros(1, device=device).item()
-    except (AssertionError, ImportError, RuntimeError) as error:
+        torch.zeros(1, dtype=torch.float64, device=device).item()
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
         raise InputError(f"There is no device {str(name)!r} here. Use 'cpu', or 'cuda' with a GPU.") from error
     return device
 
