@@ -85,10 +85,13 @@ class Schema:
     #: Pairs of a relation and a type that its heads, or tails, may have. This excludes entities of only other types.
     head_types: tuple[tuple[str, str], ...] = ()
     tail_types: tuple[tuple[str, str], ...] = ()
+    #: Pairs of a field and an item that a table says "no" to. Joining takes it out of the earlier schema.
+    retracted: tuple[tuple[str, Any], ...] = dataclasses.field(default=(), compare=False)
 
     def __or__(self, other: "Schema") -> Self:
         """Join two sources' declarations. Where they differ, the second holds."""
-        overridden = {field: other._relations_in(choice) for choice in _CHOICES for field in choice}
+        overridden = {(field, id_) for choice in _CHOICES for id_ in other._relations_in(choice) for field in choice}
+        overridden.update(other.retracted)
         merged: dict[str, Any] = {}
         for field, ours in vars(self).items():
             theirs = getattr(other, field)
@@ -97,7 +100,7 @@ class Schema:
             elif isinstance(ours, Mapping):
                 merged[field] = {**ours, **theirs}
             else:
-                kept = [item for item in ours if item not in overridden.get(field, ())]
+                kept = [item for item in ours if (field, item) not in overridden]
                 merged[field] = tuple(dict.fromkeys([*kept, *theirs]))
         return type(self)(**merged)
 
@@ -125,6 +128,17 @@ class Schema:
 
         for field, kinds in _KINDS_OF_IDS.items():
             fields[field] = tuple(dict.fromkeys(restate(item, kinds) for item in getattr(self, field)))
+        return dataclasses.replace(self, **fields)
+
+    def renamed(self, ids: Mapping[str, str]) -> Self:
+        """Spell some ids in another way, wherever they stand."""
+
+        def rename(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return dict(map(rename, value.items()))
+            return ids.get(value, value) if isinstance(value, str) else tuple(map(rename, value))
+
+        fields = {field: rename(value) for field, value in vars(self).items() if not isinstance(value, str)}
         return dataclasses.replace(self, **fields)
 
     @classmethod

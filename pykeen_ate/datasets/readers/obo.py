@@ -16,7 +16,7 @@ from pykeen_ate.datasets.readers.ontology import (
     build_graph,
     list_counts,
     make_record,
-    shorten,
+    to_curie,
 )
 from pykeen_ate.datasets.readers.records import replacements
 from pykeen_ate.datasets.readers.stated import StatedGraph
@@ -170,8 +170,8 @@ def _parse(path: Path, text: str) -> tuple[_Stanzas, _Stanzas]:
 
 def _id(identifier: Any) -> str:
     if hasattr(identifier, "prefix"):
-        return shorten(f"{identifier.prefix}:{identifier.local}")
-    return shorten(getattr(identifier, "unescaped", None) or str(identifier))
+        return to_curie(f"{identifier.prefix}:{identifier.local}")
+    return to_curie(getattr(identifier, "unescaped", None) or str(identifier))
 
 
 def _flagged(stanzas: _Stanzas, tag: str, value: str = "true") -> list[str]:

@@ -1,6 +1,8 @@
 """What the readers of ontologies share, so that an ontology gives the same graph in every format."""
 
+import collections
 import dataclasses
+import itertools
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -22,6 +24,7 @@ __all__ = [
     "list_counts",
     "make_record",
     "shorten",
+    "to_curie",
 ]
 
 IS_A = "is_a"
@@ -30,15 +33,23 @@ EQUIVALENT_TO = "equivalent_to"
 #: The readers collect these declarations in sets.
 _UNORDERED_FIELDS = ("existential", "not_inherited", "individuals")
 
-_OBO_IRI = re.compile(r"https?://purl\.obolibrary\.org/obo/(?:([A-Za-z][A-Za-z0-9_]*)_([^/#_]+)|[^#]+#([^/#]+))")
+_OBO_TERM = re.compile(r"https?://purl\.obolibrary\.org/obo/([A-Za-z][A-Za-z0-9_]*)_([^/#_]+)")
+#: An IRI in one ontology's own namespace, which an OBO file writes without any prefix.
+_OBO_LOCAL = re.compile(r"https?://purl\.obolibrary\.org/obo/([^#]+)#([^/#]+)")
 _OBO_RELEASE = re.compile(r"(?:.*/)?releases/([^/]+)/.*|http://purl\.obolibrary\.org/obo/[^/]+/([^/]+)/.*")
 _OBO_ONTOLOGY = re.compile(r"(?:http://purl\.obolibrary\.org/obo/|(?!\w+:))(.*?)(?:\.owl|\.obo|\.json)*")
 
 
 def shorten(iri: str) -> str:
     """Write an OBO Foundry IRI as OBO files do, ``GO:0008150`` or ``part_of``, and leave any other as it is."""
-    match = _OBO_IRI.fullmatch(iri := compose(iri))
-    return iri if match is None else match[3] or f"{match[1]}:{match[2]}"
+    local = _OBO_LOCAL.fullmatch(iri := to_curie(iri))
+    return iri if local is None else local[2]
+
+
+def to_curie(iri: str) -> str:
+    """Write an OBO Foundry term's IRI as ``GO:0008150``. :func:`build_graph` shortens the other OBO IRIs."""
+    match = _OBO_TERM.fullmatch(iri := compose(iri))
+    return iri if match is None else f"{match[1]}:{match[2]}"
 
 
 def make_record(
@@ -63,13 +74,19 @@ def list_counts(counts: Mapping[str, int], limit: int = 8) -> str:
 
 def build_graph(
     name: str,
-    edges: Iterable[tuple[str, str, str]],
-    entities: Iterable[TextRecord],
-    relations: Iterable[TextRecord],
+    edges: Collection[tuple[str, str, str]],
+    entities: Collection[TextRecord],
+    relations: Collection[TextRecord],
     schema: Schema,
     notes: list[str],
 ) -> StatedGraph:
     """Put an ontology's parts together. An obsolete term is left out, and an edge to it leads to its replacement."""
+    short = _local_names(edges, entities, relations, schema)
+    if short:
+        edges = [(short.get(h, h), short.get(r, r), short.get(t, t)) for h, r, t in edges]
+        entities = [dataclasses.replace(record, id=short.get(record.id, record.id)) for record in entities]
+        relations = [dataclasses.replace(record, id=short.get(record.id, record.id)) for record in relations]
+        schema = schema.renamed(short)
     obsolete = set(schema.obsolete)
     terms = {record.id: record for record in entities if record.id not in obsolete}
     properties = [record for record in relations if record.id not in obsolete]
@@ -94,15 +111,39 @@ def build_graph(
     )
 
 
+def _local_names(
+    edges: Collection[tuple[str, str, str]],
+    entities: Iterable[TextRecord],
+    relations: Iterable[TextRecord],
+    schema: Schema,
+) -> dict[str, str]:
+    """Map each IRI such as ``obo/go#part_of`` to its last part, unless another ontology's id ends alike."""
+    entity_ids = {*(record.id for record in entities), *(id_ for edge in edges for id_ in edge[::2])}
+    relation_ids = {*(record.id for record in relations), *(edge[1] for edge in edges)}
+    others = {*itertools.chain(*schema.inverses, *schema.entity_ids.items()), *schema.relation_ids.values()}
+    matches = [*filter(None, map(_OBO_LOCAL.fullmatch, entity_ids | relation_ids | others))]
+    ontologies = collections.defaultdict(set)
+    for match in matches:
+        ontologies[match[2]].add(_ontology_name(match[1]))
+    for name in ontologies.keys() & entity_ids:  # a term without a prefix belongs to the file's own ontology
+        ontologies[name].add(_ontology_name(schema.name))
+    return {match[0]: match[2] for match in matches if len(ontologies[match[2]]) == 1}
+
+
+def _ontology_name(name: str) -> str:
+    match = _OBO_ONTOLOGY.fullmatch(name)
+    return match[1] if match else name
+
+
 def _complete(schema: Schema, terms: Collection[str], relations: Collection[TextRecord]) -> Schema:
     """Add what holds in every ontology, and spell its name and version alike whatever the format."""
     # One release calls a relation part_of, and the next calls it BFO:0000050 with the name "part of".
     by_name = (("_".join(record.name.split()), record.id) for record in relations if record.name and ":" in record.id)
     in_use = {IS_A, INSTANCE_OF, EQUIVALENT_TO, *(record.id for record in relations)}
-    name, release = _OBO_ONTOLOGY.fullmatch(schema.name), _OBO_RELEASE.fullmatch(schema.version)
+    release = _OBO_RELEASE.fullmatch(schema.version)
     schema = dataclasses.replace(
         schema,
-        name=name[1] if name else schema.name,
+        name=_ontology_name(schema.name),
         version=release[1] or release[2] if release else schema.version.removeprefix("releases/"),
         inverses=(*schema.inverses, (EQUIVALENT_TO, EQUIVALENT_TO)),
         equivalent=(EQUIVALENT_TO,),

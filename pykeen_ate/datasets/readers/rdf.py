@@ -13,7 +13,7 @@ from pykeen_ate.datasets.readers.ontology import (
     build_graph,
     list_counts,
     make_record,
-    shorten,
+    to_curie,
 )
 from pykeen_ate.datasets.readers.rdf_dialects import restate_skos_xl, restate_wikidata
 from pykeen_ate.datasets.readers.rdf_syntax import parse_rdf
@@ -82,7 +82,7 @@ def read_rdf(path: Path, *, language: str, notes: list[str]) -> StatedGraph:
     schema = _schema(rdf, edges) | _classes_and_individuals(rdf, edges)
     if rdf.unused:
         notes.append(f"{path}: did not use the statements with {list_counts(rdf.unused)}")
-    renamed = ((rdf.id(head), rdf.id(relation), rdf.id(tail)) for head, relation, tail in edges)
+    renamed = [(rdf.id(head), rdf.id(relation), rdf.id(tail)) for head, relation, tail in edges]
     return build_graph(str(path), renamed, entities, [rdf.record(iri) for iri in rdf.properties], schema, notes)
 
 
@@ -118,9 +118,9 @@ class _Ontology:
         self.annotations |= {iri for iri in self.properties if self.is_flagged(iri, OBO_IN_OWL + "is_metadata_tag")}
 
     def id(self, iri: str) -> str:
-        """Give the id that an OBO file would use, such as ``part_of`` for ``BFO_0000050``, or else the IRI."""
+        """Give an OBO term's id or shorthand, such as ``part_of`` for ``BFO_0000050``, or else the IRI."""
         shorthands = self.statements.literals(iri, OBO_IN_OWL + "shorthand") if iri in self.properties else []
-        return _RENAMED.get(iri) or shorten(shorthands[0].text if shorthands else iri)
+        return _RENAMED.get(iri) or to_curie(shorthands[0].text if shorthands else iri)
 
     def typed(self, nodes: Iterable[str], kind: str) -> list[str]:
         return [node for node in nodes if kind in self.statements.nodes(node, TYPE)]
@@ -210,7 +210,7 @@ def _schema(rdf: _Ontology, edges: Collection[_Edge]) -> Schema:
     inverses = [(iri, other) for iri in rdf.properties for other in said.nodes(iri, OWL + "inverseOf")]
     inverses += [(iri, iri) for iri in rdf.typed(rdf.properties, OWL + "SymmetricProperty")]
     inverses += [(SKOS + a, SKOS + b) for a, b in _SKOS_INVERSES if SKOS + a in relations or SKOS + b in relations]
-    shorthands = ((shorten(iri), rdf.id(iri)) for iri in rdf.properties if iri not in _RENAMED)
+    shorthands = ((to_curie(iri), rdf.id(iri)) for iri in rdf.properties if iri not in _RENAMED)
     return Schema(
         *_name_and_version(rdf),
         transitive=typed("TransitiveProperty"),
@@ -272,6 +272,6 @@ def _disjoint_pairs(rdf: _Ontology) -> Iterator[tuple[str, str]]:
 
 def _former_ids(rdf: _Ontology, iris: Iterable[str]) -> Iterator[tuple[str, str]]:
     for iri in iris:
-        yield from ((shorten(other), rdf.id(iri)) for other in rdf.statements.texts(iri, ALTERNATIVE_ID))
+        yield from ((to_curie(other), rdf.id(iri)) for other in rdf.statements.texts(iri, ALTERNATIVE_ID))
         if rdf.is_deprecated(iri):
             yield from ((rdf.id(iri), rdf.id(other)) for other in rdf.statements.texts(iri, *REPLACED_BY))

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from xml.parsers import expat
 
-from pykeen_ate.datasets.readers.files import decode, peek, split_name
+from pykeen_ate.datasets.readers.files import decode, peek, read_bytes, split_name
 from pykeen_ate.datasets.readers.obo_graph import parse_obo_graph
 from pykeen_ate.datasets.readers.rdf_terms import Literal, Statements
 from pykeen_ate.errors import InputError, require_extra
@@ -35,6 +35,7 @@ MAX_XML_ENTITY = 1000
 # Resolves relative IRIs, and is cut off again so that they stay as typed.
 _BASE = "relative:/"
 _OTHER_OWL_START = re.compile(r"\s*(Prefix|Ontology)[(:]")
+_XML_ENCODING = re.compile(r"""\A(\s*<\?xml[^>]*?)\s+encoding\s*=\s*["']([\w.-]+)["']""")
 _XML_START = re.compile(r"<[?!]|<[\w:]+\s")
 
 
@@ -48,7 +49,7 @@ def rdf_syntax(path: Path) -> str | None:
 
 def parse_rdf(path: Path) -> Statements:
     """Read the statements of all graphs of a file."""
-    syntax, text = str(rdf_syntax(path)), decode(path)
+    syntax, text = str(rdf_syntax(path)), _read_text(path)
     if syntax == "OBO_GRAPH":
         return parse_obo_graph(path, text)
     oxigraph = require_extra("pyoxigraph", extra="rdf")
@@ -77,6 +78,20 @@ def parse_rdf(path: Path) -> Statements:
         where = f"{path}, line {error.lineno}" if error.lineno else path
         raise InputError(f"{where}: this is not valid RDF ({' '.join(error.msg.split()):.200}).") from error
     return statements
+
+
+def _read_text(path: Path) -> str:
+    """Decode a file, by its XML declaration if it has one. That is then cut, since pyoxigraph accepts only UTF-8."""
+    declared = _XML_ENCODING.match(peek(path))
+    if declared is None or declared[2].lower().startswith("utf"):
+        return _XML_ENCODING.sub(r"\1", decode(path))
+    try:
+        # An editor that saves the file as UTF-8 may leave the declaration as it is, but adds a byte-order mark.
+        data = read_bytes(path)
+        text = data.decode(declared[2]) if data.lstrip().startswith(b"<?") else decode(path)
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{path} declares the encoding {declared[2]}, but cannot be read so: {error}.") from error
+    return _XML_ENCODING.sub(r"\1", text)
 
 
 def _check_xml(path: Path, text: str) -> None:
