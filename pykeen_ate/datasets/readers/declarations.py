@@ -40,6 +40,9 @@ def relation_schema(rows: Mapping[str, Mapping[str, Any]]) -> Schema:
     hierarchy: dict[str, Any] = {x: tuple(id_ for id_ in rows if places[id_] == x) for x in HIERARCHY_FIELDS}
     inverses = [(id_, row["inverse"]) for id_, row in rows.items() if row.get("inverse")]
     inverses += [(id_, id_) for id_ in (*flagged("symmetric"), *hierarchy["equivalent"])]
+    retracted: list[tuple[str, Any]] = [("inverses", (id_, id_)) for id_ in flagged("symmetric", "-1")]
+    retracted += [(field, id_) for field in ("transitive", "acyclic", "irreflexive") for id_ in flagged(field, "-1")]
+    retracted += [(field, id_) for field in HIERARCHY_FIELDS for id_ in rows if places[id_] not in (None, field)]
     return Schema(
         **hierarchy,
         transitive=flagged("transitive"),
@@ -50,4 +53,5 @@ def relation_schema(rows: Mapping[str, Mapping[str, Any]]) -> Schema:
         irreflexive=flagged("irreflexive"),
         head_types=listed("head_types"),
         tail_types=listed("tail_types"),
+        retracted=tuple(retracted),
     )
