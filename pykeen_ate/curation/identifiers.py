@@ -1,10 +1,23 @@
 """What an id says about itself: its kind, and the address of its page."""
 
+import hashlib
 import re
+import unicodedata
 
+from pykeen_ate.curation.names import fold
 from pykeen_ate.graph.schema import Schema
 
-__all__ = ["PROVISIONAL_PREFIX", "is_prefixed", "is_provisional", "is_url", "page_of", "prefix_url", "split_curie"]
+__all__ = [
+    "PROVISIONAL_PREFIX",
+    "is_prefixed",
+    "is_provisional",
+    "is_url",
+    "page_of",
+    "prefix_url",
+    "provisional_id",
+    "spelling",
+    "split_curie",
+]
 
 #: Starts the id that a request gets if it came without one.
 PROVISIONAL_PREFIX = "new:"
@@ -12,6 +25,24 @@ _URL = re.compile(r"https?://[^\s<>\"{}|\\^`]+")
 _CURIE = re.compile(r"([A-Za-z_][A-Za-z0-9_.-]*):([\w.%:/#~+-]+)")
 #: As the OBO Foundry numbers its terms.
 _OBO_ID = re.compile(r"[A-Za-z][A-Za-z_]*:[0-9]{7,}")
+
+
+def spelling(name: str) -> str:
+    """Spell a name so that spacing, the kind of apostrophe and the case of a word's first letter do not matter."""
+    words = unicodedata.normalize("NFC", name).replace("\u2019", "'").split()
+    return " ".join(word[0].lower() + word[1:] for word in words)
+
+
+def provisional_id(name: str, *, with_hash: bool = False) -> str:
+    """Make an id from a name alone: ``new:alto_flute``. Different spellings get different ids.
+
+    The id shows only letters and digits, in lower case. If the name has more, as ``C#`` and ``CD4+`` do, or if
+    ``with_hash`` is set, a hash of the name follows.
+    """
+    words = re.sub(r"\W+", "_", fold(name)).strip("_")
+    if words.replace("_", " ") == spelling(name) and not with_hash:
+        return PROVISIONAL_PREFIX + words
+    return f"{PROVISIONAL_PREFIX}{words}-{hashlib.sha256(spelling(name).encode()).hexdigest()[:8]}"
 
 
 def is_provisional(id_: str) -> bool:
