@@ -57,7 +57,14 @@ def test_help_imports_nothing_heavy():
 def test_train_prints_what_it_read_and_its_results(training):
     run, result = training
     assert result.exit_code == 0, result.output
-    for expected in ("44 entities", "37.5% in names", "with text", "without text", "for each relation", "predicted"):
+    for expected in (
+        "44 entities",
+        "37.5% in names",
+        "with text and graph features",
+        "embeddings alone",
+        "for each relation",
+        "predicted",
+    ):
         assert expected in result.stdout
     assert "pykeen." not in result.stderr
     assert list(run.parent.iterdir()) == [run]

@@ -30,6 +30,13 @@ def test_new_term():
     assert re.search(r"\b(dog|retriever|poodle)\.n", output("examples/new_term.py"))
 
 
+def test_choose_candidates():
+    relations, parts, ancestors = output("examples/choose_candidates.py").splitlines()
+    assert relations.split()[1] == "is_a"
+    assert parts.count(", ") == 2
+    assert ancestors == "Ancestors: wind instrument, drum"
+
+
 def test_inductive():
     zero_shot, adapted = numbers(output("examples/inductive.py"))
     assert min(zero_shot, adapted) > 0.3

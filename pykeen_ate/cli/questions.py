@@ -59,7 +59,9 @@ def _write_proposals(output: Output, table: "pd.DataFrame", *first_columns: str)
 @click.option("--head", metavar="ID", multiple=True, help="Predict this entity's tails. May be repeated.")
 @click.option("--tail", metavar="ID", multiple=True, help="Predict this entity's heads. May be repeated.")
 @click.option("--relation", metavar="ID", multiple=True, help="May be repeated.")
-@click.option("--questions", type=PATH, metavar="FILE", help="A table of head, relation and tail with one end empty.")
+@click.option("--questions", type=PATH, metavar="FILE", help="A table of head, relation and tail with one part empty.")
+@click.option("--type", metavar="TYPE", multiple=True, help="List entities of this type or class only.")
+@click.option("--among", type=PATH, metavar="FILE", help="List only these candidates: one id or name in each row.")
 @click.option("--top", "k", type=COUNT, default=10, help="How many answers to list for each question.")
 @click.option("--include-known", is_flag=True, help="List known facts too.")
 @out_option
@@ -67,10 +69,11 @@ def _write_proposals(output: Output, table: "pd.DataFrame", *first_columns: str)
 @new_entities_option
 @device_option
 def predict(output: Output, **query: Any) -> None:
-    """Rank the tails of a head, or the heads of a tail."""
-    if sum(bool(query[name]) for name in ("head", "tail", "questions")) != 1:
-        raise click.UsageError("Give either --head or --tail, and the other one is predicted; or give --questions.")
-    if not query["relation"] and not query["questions"]:
+    """Rank the tails of a head, the heads of a tail, or the relations between both."""
+    num_ends = bool(query["head"]) + bool(query["tail"])
+    if bool(num_ends) == bool(query["questions"]) or (num_ends == 2 and query["relation"]):
+        raise click.UsageError("Give either --head or --tail with --relation, or both without it, or --questions.")
+    if num_ends == 1 and not query["relation"]:
         raise click.UsageError("Missing option '--relation'.")
     for name in ("head", "relation", "tail"):
         query[name] = query[name][0] if len(query[name]) == 1 else query[name] or None

@@ -1,4 +1,4 @@
-"""How good a run is on its test split, with and without its text."""
+"""How good a run is on its test split, beside its base model alone."""
 
 import dataclasses
 from functools import cached_property
@@ -18,6 +18,7 @@ from pykeen_ate.evaluation import (
 )
 from pykeen_ate.evaluation.intervals import RANK_METRICS, count_independent
 from pykeen_ate.graph.splits import sample_rows
+from pykeen_ate.models.fusion import FusionModel
 from pykeen_ate.runs.calibration import fit_calibration
 from pykeen_ate.runs.graph import RunGraph
 
@@ -46,7 +47,10 @@ class Assessment:
         name, base = type(self.model).__name__, getattr(self.model, "base", None)
         if not isinstance(base, Model):
             return {name: self.model}
-        return {f"{name}, with text": self.model, f"{getattr(base, 'name', type(base).__name__)}, without text": base}
+        base_name = getattr(base, "name", type(base).__name__)
+        if isinstance(self.model, FusionModel):  # it also reads paths and counts, so its gain is not that of text alone
+            return {f"{name}, with text and graph features": self.model, f"{base_name}, embeddings alone": base}
+        return {f"{name}, with text": self.model, f"{base_name}, without text": base}
 
     @cached_property
     def ranks(self) -> dict[str, pd.DataFrame]:

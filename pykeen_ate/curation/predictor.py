@@ -14,6 +14,7 @@ import torch
 
 from pykeen_ate.curation import audit, placement, suggestions, vectors, verdicts
 from pykeen_ate.curation.assessment import Assessment
+from pykeen_ate.curation.candidates import Among
 from pykeen_ate.curation.decisions import DecisionSource
 from pykeen_ate.curation.editing import with_edges, with_new_entities
 from pykeen_ate.curation.explanation import Explanation
@@ -26,6 +27,7 @@ from pykeen_ate.curation.questions import (
     Questions,
     as_list,
     find_queries,
+    find_questions,
     find_triples,
     is_several,
     join_decisions,
@@ -150,6 +152,8 @@ class Predictor:
     def update(self, data: str | os.PathLike[str], out: str | os.PathLike[str], **reading: Any) -> pd.DataFrame:
         """Save the run for the graph's next release, with no training. This predictor and its run do not change.
 
+        The data's facts replace the run's. Text, declarations and false labels that it does not mention are kept.
+
         :param data: the release, as :func:`pykeen_ate.load_dataset` takes it with the options ``reading``
         :param out: a new folder
         :returns: what changed: ``change``, ``id``, ``name`` and ``detail``
@@ -167,31 +171,35 @@ class Predictor:
         k: int = 10,
         include_known: bool = False,
         questions: TableSource | None = None,
+        type: OneOrMore | None = None,
+        among: Among | None = None,
     ) -> pd.DataFrame:
-        """Rank the tails of a ``head``, or the heads of a ``tail``. With lists, each is asked with each relation.
+        """Given two of ``head``, ``relation`` and ``tail``, rank the third. With lists, each combination is asked.
 
         :param include_known: whether to list every entity. Otherwise facts are left out, and for a single question
             their names are in the table's ``attrs["known"]``. Triples that are labelled false or rejected are left out
             too, and so is the entity itself, unless the relation links some entity to itself.
-        :param questions: a table with ``head``, ``relation`` and ``tail``, in which each row leaves one end empty
+        :param questions: a table with ``head``, ``relation`` and ``tail``, in which each row leaves one of them empty
+        :param type: list only entities of these types, or below these classes
+        :param among: list only these entities, or relations: a list of ids or names, or a file with one in each row
         :returns: the best ``k``: ``id``, ``name``, ``score`` (comparable within one question only), ``description``;
             with ``include_known``, the split in which the fact is ``known``, ``"added"`` or ``"false"``; and
-            ``logic``, which is ``"entailed"``, ``"forbidden"`` or empty. For lists and tables of questions, the
-            ``question``'s number and the whole triple come first.
+            ``logic``, which is ``"entailed"``, ``"forbidden"``, ``"overruled"`` or empty. For lists and tables of
+            questions, the ``question``'s number and the whole triple come first.
         """
         _check_positive(k=k)
         knowledge = self._know()
-        queries = find_queries(knowledge, head=head, relation=relation, tail=tail, questions=questions)
-        tables = verdicts.predict(knowledge, queries, k, include_known=include_known)
+        asked = find_questions(knowledge, head=head, relation=relation, tail=tail, questions=questions)
+        tables = verdicts.predict(knowledge, asked, k, include_known=include_known, types=as_list(type), among=among)
         if questions is None and not any(map(is_several, (head, relation, tail))):
             return tables[0]
-        return verdicts.join_answers(knowledge, queries, tables)
+        return verdicts.join_answers(knowledge, asked, tables)
 
     def classify(self, triples: Questions, *, true_share: float | None = None, columns: Columns = None) -> pd.DataFrame:
         """Say whether triples are true, with a row for each, in order.
 
-        What the graph entails is true, and what it forbids is false. A stated triple is judged as if it were hidden.
-        A test split that you supplied is not read.
+        What the declared rules entail is true, and what they forbid is false, unless your own label disagrees. Any
+        other stated triple is judged as if it were hidden. A test split that you supplied is not read.
 
         :param triples: a file, a DataFrame, or ``(head, relation, tail)`` tuples or dictionaries; each may have a label
         :param true_share: the share of true triples that ``probability`` assumes for the other rows; by default that
@@ -274,10 +282,11 @@ class Predictor:
     ) -> pd.DataFrame:
         """List stated edges that may be wrong or needless, and entities that look like duplicates.
 
-        :param finding: list only these of ``cycle``, ``disjoint``, ``unlikely``, ``duplicate`` and ``redundant``
+        :param finding: list only these of ``cycle``, ``disjoint``, ``conflict``, ``unlikely``, ``duplicate`` and
+            ``redundant``
         :param decisions: as for :meth:`set_decisions`, for this call only
         :returns: a table of at most ``k`` proposals, with some of each kind that was found. ``attrs["found"]`` counts
-            the edges on cycles, in broken disjointness and redundant, whether listed or not.
+            the findings that rest on a rule, whether listed or not.
         """
         _check_positive(k=k)
         if unknown := set(as_list(finding)).difference(audit.FINDINGS):
@@ -306,7 +315,7 @@ class Predictor:
     # Sharing
 
     def assess(self) -> Assessment:
-        """Give the results on the test split, with and without text."""
+        """Give the results on the test split, beside those of the base model alone."""
         return Assessment(self.model, self.graph, self.calibration, self._run.ranks)
 
     def embed(

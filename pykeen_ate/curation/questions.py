@@ -20,14 +20,17 @@ from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.schema import Schema
 
 __all__ = [
+    "OPEN",
     "DecisionSources",
     "OneOrMore",
     "Questions",
     "as_list",
     "find_queries",
+    "find_questions",
     "find_triples",
     "is_several",
     "join_decisions",
+    "to_queries",
     "unknown_entities",
 ]
 
@@ -43,7 +46,9 @@ _QUERY_HEADERS = {
     "tail": "tail object target",
 }
 _OPEN_END = ("", "?")
-_ONE_END = "Give either a head or a tail, and the other one is predicted."
+_TWO_PARTS = "Give either a head or a tail with a relation, or both without one. The part left out is predicted."
+#: Stands in a question for the part that is asked for.
+OPEN = -1
 
 
 def is_several(names: OneOrMore | None) -> bool:
@@ -66,7 +71,7 @@ def join_decisions(sources: DecisionSources | None, entities: Names, relations: 
     return Decisions(rows).resolved(entities, relations, schema)
 
 
-def find_queries(
+def find_questions(
     knowledge: Knowledge,
     *,
     head: OneOrMore | None,
@@ -74,42 +79,54 @@ def find_queries(
     tail: OneOrMore | None,
     questions: TableSource | None = None,
 ) -> np.ndarray:
-    """Give the anchors and the directed relations that are asked about, shape ``(n, 2)``."""
+    """Give questions as triples of shape ``(n, 3)``, each with :data:`OPEN` for the part that it asks for."""
     heads, relations, tails = map(as_list, (head, relation, tail))
     if questions is not None:
         if heads or tails:
             raise InputError("Give either a table of questions, or heads or tails.")
-        return np.array([*_read_queries(knowledge, questions, relations)])
-    if bool(heads) == bool(tails):
-        raise InputError(_ONE_END)
-    if not relations:
+        return np.array([*_read_questions(knowledge, questions, relations)])
+    if not relations and bool(heads) != bool(tails):
+        raise InputError("Give the relation to ask about, or both a head and a tail.")
+    combinations = itertools.product(heads or [None], tails or [None], relations or [None])
+    return np.array([_find_question(knowledge, h, r, t) for h, t, r in combinations])
+
+
+def to_queries(questions: np.ndarray) -> np.ndarray:
+    """Give the anchors and directed relations of ``(n, 3)`` questions for a head or a tail, shape ``(n, 2)``."""
+    edges = Directed.edges(questions)
+    return np.where(questions[:, :1] == OPEN, Directed.reverse(edges), edges)[:, :2]
+
+
+def find_queries(knowledge: Knowledge, *, head: str | None, relation: str, tail: str | None) -> np.ndarray:
+    """Give the anchor and the directed relation of a question for a head or a tail, shape ``(1, 2)``."""
+    if not relation:
         raise InputError("Give the relation to ask about.")
-    pairs = itertools.product(heads or tails, relations)
-    return np.array([_find_query(knowledge, *pair, asks_for_tail=bool(heads)) for pair in pairs])
+    return to_queries(find_questions(knowledge, head=head, relation=relation, tail=tail))
 
 
-def _find_query(knowledge: Knowledge, anchor: str, relation: str, *, asks_for_tail: bool) -> tuple[int, int]:
-    direct = Directed.forward if asks_for_tail else Directed.backward
-    return knowledge.names.find(anchor), direct(knowledge.relation_names.find(relation))
+def _find_question(knowledge: Knowledge, head: str | None, relation: str | None, tail: str | None) -> list[int]:
+    if [head, relation, tail].count(None) != 1:
+        raise InputError(_TWO_PARTS)
+    parts = (knowledge.names, head), (knowledge.relation_names, relation), (knowledge.names, tail)
+    return [OPEN if text is None else names.find(text) for names, text in parts]
 
 
-def _read_queries(knowledge: Knowledge, source: TableSource, relations: list[str]) -> Iterator[tuple[int, int]]:
-    """Read a table of questions. A row without a relation is asked with each of the given ones."""
+def _read_questions(knowledge: Knowledge, source: TableSource, relations: list[str]) -> Iterator[list[int]]:
+    """Read a table of questions. A row with one end and no relation is asked with each of the given ones."""
     notes: list[str] = []
-    sheet = read_sheet(source, _QUERY_HEADERS, required=[] if relations else ["relation"], notes=notes)
+    sheet = read_sheet(source, _QUERY_HEADERS, notes=notes)
     for note in notes:
         logger.warning("%s", note)
     if not len(sheet) or not ("head" in sheet or "tail" in sheet):
         raise InputError(f"{sheet.attrs['name']} has no questions. It needs rows under a header with head or tail.")
-    for line, head, relation, tail in sheet.reindex(columns=COLUMNS, fill_value="").itertuples():
+    for line, *cells in sheet.reindex(columns=COLUMNS, fill_value="").itertuples():
+        head, relation, tail = (None if cell in _OPEN_END else cell for cell in cells)
         try:
-            if (head in _OPEN_END) == (tail in _OPEN_END):
-                raise InputError(_ONE_END)
-            if not relation and not relations:
+            lacks_relation = relation is None and (head is None) != (tail is None)
+            if lacks_relation and not relations:
                 raise InputError("The question has no relation.")
-            anchor, asks_for_tail = (head, True) if tail in _OPEN_END else (tail, False)
-            for name in [relation] if relation else relations:
-                yield _find_query(knowledge, anchor, name, asks_for_tail=asks_for_tail)
+            for name in relations if lacks_relation else [relation]:
+                yield _find_question(knowledge, head, name, tail)
         except InputError as error:
             raise InputError(f"{sheet.attrs['name']}, {sheet.index.name} {line}: {error}") from None
 

@@ -1,16 +1,23 @@
-"""What the model says to a question that a user brings: the answers to a query, a verdict, and an explanation."""
+"""Answers to a user's questions: the best heads, tails or relations, a triple's verdict, and its explanation."""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 import torch
 
+from pykeen_ate.curation.candidates import Among, listed, of_types
 from pykeen_ate.curation.evidence import find_evidence, short_paths, why
 from pykeen_ate.curation.explanation import Explanation
 from pykeen_ate.curation.knowledge import Knowledge, as_triples
+from pykeen_ate.curation.questions import OPEN, to_queries
 from pykeen_ate.curation.rulings import judge, logical_status
+from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import Calibration
 from pykeen_ate.graph.directions import Directed
+from pykeen_ate.graph.graph import Graph
 from pykeen_ate.progress import progress
+from pykeen_ate.text.table import TextTable
 
 __all__ = ["classify", "explain", "join_answers", "predict"]
 
@@ -18,28 +25,74 @@ _SCORES_PER_BATCH, _MAX_BATCH = 2**23, 256
 _EVEN_ODDS = 0.5
 
 
-def predict(knowledge: Knowledge, queries: np.ndarray, k: int, *, include_known: bool) -> list[pd.DataFrame]:
-    """Give a table of the best answers to each of ``(n, 2)`` anchors and directed relations."""
-    tables, size = [], min(_MAX_BATCH, max(1, _SCORES_PER_BATCH // len(knowledge.entities)))
-    for start in progress(range(0, len(queries), size), "Answering"):
-        batch = queries[start : start + size]
-        for (anchor, relation), scores in zip(batch.tolist(), knowledge.advisor.scores(*batch.T), strict=True):
-            tables.append(_answers(knowledge, anchor, relation, scores, k, include_known=include_known))
+def predict(
+    knowledge: Knowledge,
+    questions: np.ndarray,
+    k: int,
+    *,
+    include_known: bool,
+    types: Sequence[str] = (),
+    among: Among | None = None,
+) -> list[pd.DataFrame]:
+    """Give a table of the best ``k`` answers to each of ``(n, 3)`` questions, which have one part ``OPEN``.
+
+    :param types: if there are any, only entities of these types are listed
+    :param among: the only entities to list, or relations if the questions ask for those
+    """
+    for_relation = questions[:, 1] == OPEN
+    if for_relation.any() and (types or (among is not None and not for_relation.all())):
+        raise InputError("A question with a head and a tail asks for a relation, so no entities can be chosen for it.")
+    entities, relations = ~knowledge.is_merged, np.ones(len(knowledge.relations), dtype=bool)
+    if types:
+        entities &= of_types(knowledge, types)
+    if among is not None and for_relation.any():
+        relations &= listed(among, knowledge.relation_names)
+    elif among is not None:
+        entities &= listed(among, knowledge.names)
+
+    of_entities = _entity_scores(knowledge, to_queries(questions[~for_relation]))
+    tables = []
+    for question in progress(questions, "Answering"):
+        if question[1] == OPEN:
+            triples = _answered(question, np.arange(len(relations)))
+            scores, is_candidate = knowledge.advisor.classification_scores(triples), relations
+        else:
+            scores, is_candidate = next(of_entities), entities
+        tables.append(_answers(knowledge, question, scores, is_candidate, k, include_known=include_known))
     return tables
 
 
-def join_answers(knowledge: Knowledge, queries: np.ndarray, tables: list[pd.DataFrame]) -> pd.DataFrame:
+def join_answers(knowledge: Knowledge, questions: np.ndarray, tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Make one table of those of :func:`predict`, with each question's number and each answer's whole triple."""
-    answers = pd.concat(tables, ignore_index=True)
-    owners = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-    found = np.array([knowledge.entities.positions[id_] for id_ in answers["id"]], dtype=np.int64)
-    triples = knowledge.tabulate(Directed.triples(np.column_stack([queries[owners], found])))
-    triples.insert(0, "question", owners + 1)
-    return pd.concat([triples, answers], axis=1)
+    parts = []
+    for question, table in zip(questions, tables, strict=True):
+        positions = _candidates(knowledge, question).positions
+        parts.append(_answered(question, np.array([positions[id_] for id_ in table["id"]], dtype=np.int64)))
+    triples = knowledge.tabulate(np.concatenate(parts))
+    triples.insert(0, "question", np.repeat(np.arange(len(tables)), [len(table) for table in tables]) + 1)
+    return pd.concat([triples, pd.concat(tables, ignore_index=True)], axis=1)
 
 
-def _triples(anchor: int, relation: int, answers: np.ndarray) -> np.ndarray:
-    return Directed.triples(np.stack(np.broadcast_arrays(anchor, relation, answers), axis=1))
+def _entity_scores(knowledge: Knowledge, queries: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield every entity's score for each of ``(n, 2)`` anchors and directed relations."""
+    size = min(_MAX_BATCH, max(1, _SCORES_PER_BATCH // len(knowledge.entities)))
+    for start in range(0, len(queries), size):
+        yield from knowledge.advisor.scores(*queries[start : start + size].T)
+
+
+def _candidates(knowledge: Knowledge, question: np.ndarray) -> TextTable:
+    return knowledge.relations if question[1] == OPEN else knowledge.entities
+
+
+def _answered(question: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """Fill in a question with each of ``(n,)`` answers, which gives triples of shape ``(n, 3)``."""
+    return np.where(question == OPEN, answers[:, None], question)
+
+
+def _stated_answers(graph: Graph, question: np.ndarray) -> np.ndarray:
+    if question[1] == OPEN:
+        return np.flatnonzero(graph.has_triples(_answered(question, np.arange(graph.num_relations))))
+    return graph.answers(*to_queries(question[None]).T)[1]
 
 
 def _relations_with_self_links(knowledge: Knowledge) -> set[int]:
@@ -49,31 +102,40 @@ def _relations_with_self_links(knowledge: Knowledge) -> set[int]:
     return knowledge.memo["self-links"]
 
 
-def _is_new(knowledge: Knowledge, anchor: int, relation: int) -> np.ndarray:
-    """Mark the entities that a query's list of new answers holds."""
-    is_new = ~knowledge.is_merged
+def _is_new(knowledge: Knowledge, question: np.ndarray) -> np.ndarray:
+    """Mark the answers to a question that are known neither as true nor as false."""
+    is_new = np.ones(len(_candidates(knowledge, question)), dtype=bool)
     for graph in (knowledge.facts, knowledge.false):
-        is_new[graph.answers(np.array([anchor]), np.array([relation]))[1]] = False
+        is_new[_stated_answers(graph, question)] = False
     # Every model finds an entity close to itself, which means nothing unless the relation has such links.
-    is_new[anchor] &= Directed.relation(relation) in _relations_with_self_links(knowledge)
+    if question[1] != OPEN and question[1] not in _relations_with_self_links(knowledge):
+        is_new[question[::2].max()] = False
     return is_new
 
 
 def _answers(
-    knowledge: Knowledge, anchor: int, relation: int, scores: np.ndarray, k: int, *, include_known: bool
+    knowledge: Knowledge,
+    question: np.ndarray,
+    scores: np.ndarray,
+    is_candidate: np.ndarray,
+    k: int,
+    *,
+    include_known: bool,
 ) -> pd.DataFrame:
-    listed = np.flatnonzero(~knowledge.is_merged if include_known else _is_new(knowledge, anchor, relation))
-    if k < len(listed):  # sorting all would take longer than scoring them
-        listed = listed[scores[listed] >= np.partition(scores[listed], -k)[-k]]
-    best = listed[np.argsort(-scores[listed], kind="stable")[:k]]
-    records, triples = [knowledge.entities[position] for position in best], _triples(anchor, relation, best)
+    shown = np.flatnonzero(is_candidate if include_known else is_candidate & _is_new(knowledge, question))
+    if k < len(shown):  # sorting all would take longer than scoring them
+        shown = shown[scores[shown] >= np.partition(scores[shown], -k)[-k]]
+    best = shown[np.argsort(-scores[shown], kind="stable")[:k]]
+    candidates, triples = _candidates(knowledge, question), _answered(question, best)
+    records = [candidates[position] for position in best]
     ids, names, descriptions = np.array([(x.id, x.label, x.description) for x in records], object).reshape(-1, 3).T
     columns = {"id": ids, "name": names, "score": scores[best], "description": descriptions}
     columns |= {"known": knowledge.known(triples)} if include_known else {}
     table = pd.DataFrame(columns | {"logic": logical_status(knowledge, triples)})
     if not include_known:
-        facts = knowledge.facts.answers(np.array([anchor]), np.array([relation]))[1]
-        table.attrs["known"] = [knowledge.entities[x].label for x in facts[np.argsort(-scores[facts], kind="stable")]]
+        facts = _stated_answers(knowledge.facts, question)
+        facts = facts[is_candidate[facts]]
+        table.attrs["known"] = [candidates[x].label for x in facts[np.argsort(-scores[facts], kind="stable")]]
     return table
 
 
@@ -109,10 +171,11 @@ def explain(knowledge: Knowledge, triple: np.ndarray) -> Explanation:
     """Explain one triple, of shape ``(1, 3)``."""
     (ids,), query = as_triples(triple), Directed.edges(triple)[:, :2]
     (scores,), (reasons,) = knowledge.advisor.scores(*query.T), knowledge.advisor.explain(triple)
+    is_listed = ~knowledge.is_merged & _is_new(knowledge, np.array([*ids[:2], OPEN]))
     return Explanation(
         *knowledge.records(ids),
         score=float(scores[ids[2]]),
-        rank=1 + int((scores[_is_new(knowledge, *query[0])] > scores[ids[2]]).sum()),
+        rank=1 + int((scores[is_listed] > scores[ids[2]]).sum()),
         known=str(knowledge.known(triple)[0]),
         contributions=reasons.contributions,
         sentences=reasons.sentences,

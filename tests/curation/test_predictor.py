@@ -188,8 +188,8 @@ def test_the_report_is_self_contained_and_escaped(dataset, trained, loaded, tmp_
     predictor.report(path, k=60)
     page, known = Page(path.read_text()), [dataset.training.mapped_triples, dataset.validation.mapped_triples]
     without_text = (1 / rank_triples(predictor.model.base, dataset.testing.mapped_triples, known)["rank"]).mean()
-    assert f"with text{trained('TextFusion').get_metric('mrr'):.3f}" in page.text
-    assert f"without text{without_text:.3f}" in page.text
+    assert f"with text and graph features{trained('TextFusion').get_metric('mrr'):.3f}" in page.text
+    assert f"embeddings alone{without_text:.3f}" in page.text
     assert SCRIPT in page.text
     assert page.tags.isdisjoint({"script", "link", "img"})
     assert "src" not in page.attributes

@@ -35,7 +35,7 @@ def test_any_base_is_saved_takes_new_entities_and_follows_a_renumbering(name, is
     predictor = pykeen_ate.load(pykeen_ate.save(result, tmp_path / "run"))
     model = predictor.model
     assert all_scores(model).equal(all_scores(result.model))
-    assert predictor.assess().link_prediction["model"][1] == f"{name}, without text"
+    assert predictor.assess().link_prediction["model"][1] == f"{name}, embeddings alone"
 
     moved = transfer(model, result.training, np.arange(24)[::-1].copy(), np.array([1, 0]))
     triples = result.training.mapped_triples
