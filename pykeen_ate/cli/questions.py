@@ -107,6 +107,7 @@ def classify(predictor: "Predictor", output: Output, triples: Path, true_share: 
 @run_argument
 @click.option("--relation", metavar="ID", multiple=True, help="Suggest triples of this relation only.")
 @click.option("--under", metavar="ID", multiple=True, help="Suggest triples about this term's branch only.")
+@click.option("--type", metavar="TYPE", multiple=True, help="Suggest only triples with an end of this type or class.")
 @click.option("--top", "k", type=COUNT, default=100, help="How many triples to list.")
 @click.option("--include-entailed", is_flag=True, help="Also list triples that follow from the stated ones.")
 @click.option("--exclude-test/--include-test", default=True, help="Include test facts to measure precision.")

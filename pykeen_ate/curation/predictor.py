@@ -14,7 +14,7 @@ import torch
 
 from pykeen_ate.curation import audit, placement, suggestions, vectors, verdicts
 from pykeen_ate.curation.assessment import Assessment
-from pykeen_ate.curation.candidates import Among
+from pykeen_ate.curation.candidates import Among, of_types
 from pykeen_ate.curation.decisions import DecisionSource
 from pykeen_ate.curation.editing import with_edges, with_new_entities
 from pykeen_ate.curation.explanation import Explanation
@@ -198,8 +198,9 @@ class Predictor:
     def classify(self, triples: Questions, *, true_share: float | None = None, columns: Columns = None) -> pd.DataFrame:
         """Say whether triples are true, with a row for each, in order.
 
-        What the declared rules entail is true, and what they forbid is false, unless your own label disagrees. Any
-        other stated triple is judged as if it were hidden. A test split that you supplied is not read.
+        A triple that you labelled false is false. What the declared rules entail is true, and what they forbid is
+        false unless it is stated. Any other stated triple is judged as if it were hidden. A test split that you
+        supplied is not read.
 
         :param triples: a file, a DataFrame, or ``(head, relation, tail)`` tuples or dictionaries; each may have a label
         :param true_share: the share of true triples that ``probability`` assumes for the other rows; by default that
@@ -230,6 +231,7 @@ class Predictor:
         *,
         relation: OneOrMore | None = None,
         under: OneOrMore | None = None,
+        type: OneOrMore | None = None,
         include_entailed: bool = False,
         exclude_test: bool = True,
         max_queries: int = MAX_QUERIES,
@@ -241,6 +243,7 @@ class Predictor:
 
         :param relation: list triples of these relations only
         :param under: list only triples about these terms and those below them
+        :param type: list only triples whose head or tail has one of these types, or lies below such a class
         :param include_entailed: also list triples that follow from the stated ones
         :param exclude_test: ``False`` reads no test triple, so that they may be suggested, to measure precision
         :param max_queries: the most queries to ask outside the class hierarchy; time grows with it
@@ -255,8 +258,15 @@ class Predictor:
             raise InputError(
                 "The graph has no class hierarchy, so no term is under another. Leave out --under (under=)."
             )
+        involving = of_types(knowledge, types) if (types := as_list(type)) else None
         rows = suggestions.suggest(
-            knowledge, k, relations, branches, include_entailed=include_entailed, max_queries=max_queries
+            knowledge,
+            k,
+            relations,
+            branches,
+            involving=involving,
+            include_entailed=include_entailed,
+            max_queries=max_queries,
         )
         return proposal_table(rows)
 

@@ -20,11 +20,19 @@ MISSING, ENTAILED, ALTERNATIVE, CYCLE = "missing link", "entailed", "alternative
 
 
 def suggest(
-    knowledge: Knowledge, k: int, relations: list[int], branches: list[int], *, include_entailed: bool, max_queries: int
+    knowledge: Knowledge,
+    k: int,
+    relations: list[int],
+    branches: list[int],
+    *,
+    involving: np.ndarray | None = None,
+    include_entailed: bool,
+    max_queries: int,
 ) -> list[Proposal]:
     """List the likeliest missing triples that can be accepted together. A longer list starts with the shorter one.
 
     :param relations: those to list, or all if it is empty; likewise ``branches``, the terms to look under
+    :param involving: shape ``(entities,)``; if given, a listed triple's head or tail is ``True`` in it
     """
     question = "gaps", max_queries, include_entailed
     if question not in knowledge.memo:
@@ -34,6 +42,8 @@ def suggest(
     is_wanted = knowledge.may_propose(triples)
     if relations:
         is_wanted &= np.isin(triples[:, 1], relations)
+    if involving is not None:
+        is_wanted &= involving[triples[:, ::2]].any(axis=1)
     if branches:
         is_wanted &= np.isin(logic.upward_edges(triples)[:, 0], np.concatenate([*map(logic.branch, branches)]))
     triples, probabilities = triples[is_wanted], probabilities[is_wanted]

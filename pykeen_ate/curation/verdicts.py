@@ -142,16 +142,18 @@ def _answers(
 def classify(
     knowledge: Knowledge, calibration: Calibration, triples: np.ndarray, true_share: float | None
 ) -> dict[str, np.ndarray]:
-    """Judge ``(n, 3)`` triples: by a proof if there is one, a stated one as if it were hidden, the rest by score."""
+    """Judge ``(n, 3)`` triples: by a false label or a proof, a stated one as if it were hidden, the rest by score."""
     scores = torch.as_tensor(knowledge.advisor.classification_scores(triples)) if len(triples) else torch.empty(0)
     relations = torch.from_numpy(triples[:, 1])
     probabilities = calibration.probabilities(scores, relations, true_share=true_share).numpy()
     is_true = calibration.predict(scores, relations).numpy()
 
-    is_stated, is_false = knowledge.facts.has_triples(triples), knowledge.false.has_triples(triples)
+    is_stated = knowledge.facts.has_triples(triples)
+    is_false = knowledge.false.has_triples(triples) & ~is_stated
     status, reasons = np.full((2, len(triples)), "", dtype=object)
-    reasons[is_false] = "It is labelled false, and was judged as if it were not."
     reasons[is_stated] = "It is stated, and was judged as if it were not."
+    reasons[is_false] = "It is labelled false."
+    is_true[is_false] = probabilities[is_false] = False
     is_certain = np.zeros(len(triples), dtype=bool)
     ruled = np.flatnonzero(knowledge.logic.entails(triples) | knowledge.logic.forbids(triples))
     for row, triple in zip(ruled, progress(as_triples(triples[ruled]), "Reasoning"), strict=True):

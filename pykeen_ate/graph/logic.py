@@ -64,8 +64,7 @@ class Logic:
         self.upward = np.array(sorted(self.axioms.broader | self.axioms.instance_of), dtype=np.int64)
         self.types = np.asarray([] if types is None else types, dtype=np.int64)
         self._excluded_types = {
-            relation: [number for number, own in enumerate(type_names) if any(x.isdisjoint(own) for x in allowed)]
-            for relation, allowed in self.axioms.anchor_types.items()
+            relation: _excluded_types(allowed, type_names) for relation, allowed in self.axioms.anchor_types.items()
         }
         self._index = _Index(graph, self.axioms)
 
@@ -362,6 +361,12 @@ class _RelationRules(_Rules):
             return super().closes_cycle(heads, tails)
         heads, tails = self.index.nodes(heads), self.index.nodes(tails)
         return (heads == tails) | self._paths.leads(tails, heads)
+
+
+def _excluded_types(allowed: Sequence[frozenset[str]], type_names: Sequence[Collection[str]]) -> list[int]:
+    """List the numbers of the types that miss one of the allowed sets. A set that no type is in is left aside."""
+    misses = ([types.isdisjoint(own) for own in type_names] for types in allowed)
+    return [number for missed in misses if not all(missed) for number in np.flatnonzero(missed).tolist()]
 
 
 def _second(nodes: np.ndarray) -> np.ndarray:

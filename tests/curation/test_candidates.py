@@ -79,6 +79,12 @@ def test_an_unknown_candidate_is_named_with_its_line(typed, tmp_path):
         typed.predict(head="a6", relation="eats", among=path)
 
 
+def test_suggestions_of_one_type(typed):
+    table = typed.suggest(10, type="Place")
+    assert len(table) == 10
+    assert table[["head", "tail"]].isin(PLACES).any(axis=1).all()
+
+
 def test_the_commands(run, tmp_path):
     def ids(*arguments, column=0):
         result = CliRunner().invoke(main, [arguments[0], str(run), *map(str, arguments[1:])])
@@ -88,3 +94,4 @@ def test_the_commands(run, tmp_path):
     (among := tmp_path / "among.txt").write_text("\n".join(KINDS[1:3] + PLACES[:1]))
     assert ids("predict", "--head", "a6", "--tail", "bird") == {"eats", "lives_in"}
     assert ids("predict", "--head", "a6", "--relation", "eats", "--type", "Animal", "--among", among) == {*KINDS[1:3]}
+    assert ids("suggest", "--type", "Place", "--relation", "lives_in", "--top", 3, column=2) == {"lives_in"}

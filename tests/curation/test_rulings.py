@@ -40,12 +40,14 @@ def declared(tmp_path_factory):
 
 def test_a_plain_table_leaves_all_but_the_hierarchy_to_the_model(tmp_path):
     plain = predictor_with(tmp_path, None)
-    questions = [("sparrow", "moves_by", "flying"), FALSE, ("finch 1", "courts", "finch 0")]
+    questions = [("sparrow", "moves_by", "flying"), ("finch 1", "courts", "finch 0")]
     questions += [("eagle", "courts", "eagle"), ("eagle", "courts", "flying")]
     verdicts = plain.classify(questions)
     assert set(verdicts["logic"]) == {""}
     assert verdicts["probability"].between(0, 1, inclusive="neither").all()
     assert plain.audit(finding="redundant").empty
+    (own,) = plain.classify([FALSE]).itertuples()
+    assert (own.prediction, own.probability, own.logic, own.reason) == (-1, 0, "", "It is labelled false.")
 
 
 def test_a_label_outranks_a_rule(declared):

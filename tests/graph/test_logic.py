@@ -182,6 +182,10 @@ def test_no_count_makes_a_triple_certain():
     assert not (logic.entails(questions) | logic.forbids(questions)).any()
 
 
+def test_a_type_that_no_entity_has_excludes_nothing():
+    assert not make_logic([], schema=Schema(head_types=(("eats", "kat"),))).forbids([(2, EATS, 0)]).any()
+
+
 def test_a_denial_is_inherited_only_if_that_is_declared():
     triples, question = [(1, IS_A, 0), (0, EATS, 5)], [(1, EATS, 5)]
     for name in ("never eats", "lacksPart"):

@@ -7,8 +7,9 @@ from pykeen_ate.datasets.readers.columns import header_key
 from pykeen_ate.datasets.readers.labels import to_label
 from pykeen_ate.datasets.readers.sheet import Sheet
 from pykeen_ate.graph.schema import HIERARCHY_FIELDS, Schema
+from pykeen_ate.text.table import TextTable
 
-__all__ = ["check_declarations", "relation_schema"]
+__all__ = ["check_declarations", "note_unknown_types", "relation_schema"]
 
 #: The columns that hold yes or no.
 _FLAGS = ("symmetric", "transitive", "inherited", "acyclic", "irreflexive")
@@ -25,6 +26,14 @@ def check_declarations(sheet: Sheet) -> None:
     places = sheet.values("hierarchy")
     wrong = {cell for cell in places if cell and header_key(cell) not in _HIERARCHY}
     sheet.reject(places, wrong, "hierarchy is {}, not broader, narrower, instance_of, equivalent or no.")
+
+
+def note_unknown_types(schema: Schema, entities: TextTable, notes: list[str]) -> None:
+    """Say which of the types that relations declare for their heads and tails no entity has."""
+    declared = {kind for _, kind in (*schema.head_types, *schema.tail_types)}
+    in_use = {kind.casefold() for record in entities for kind in record.types} if declared else set()
+    if unknown := sorted(kind for kind in declared if kind.casefold() not in in_use):
+        notes.append(f"no entity has the type(s) {', '.join(unknown[:10])}, which head_type or tail_type names")
 
 
 def relation_schema(rows: Mapping[str, Mapping[str, Any]]) -> Schema:
