@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pykeen_ate.models import *  # noqa: F403
     from pykeen_ate.nn import *  # noqa: F403
     from pykeen_ate.plugin import *  # noqa: F403
+    from pykeen_ate.text_fusion import *  # noqa: F403
 
 _EXPORTS = {
     "api": ("load", "save", "train"),
@@ -23,7 +24,7 @@ _EXPORTS = {
     "curation": ("Predictor",),
     "mentions": ("build_index",),
     "models": (
-        *("AATE", "ATE", "NLTransE", "TextFusion", "ZeroShotFusion", "get_preset"),
+        *("AATE", "ATE", "NLTransE", "get_preset"),
         *("FastComplEx", "FastTransE", "FastTransH", "FastTransR"),
     ),
     "nn": (
@@ -31,6 +32,7 @@ _EXPORTS = {
         *("WordAlignedRepresentation", "WordAlignmentRegularizer"),
     ),
     "plugin": ("register",),
+    "text_fusion": ("TextFusion", "ZeroShotFusion"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -29,6 +29,7 @@ def register() -> None:
     Importing ``pykeen.pipeline`` does this. Call it yourself only to use a resolver before that.
     """
     importlib.import_module("pykeen_ate.models")
+    importlib.import_module("pykeen_ate.text_fusion")
 
 
 class _RegisterOnImport(importlib.abc.MetaPathFinder):

@@ -19,9 +19,7 @@ from pykeen_ate import InductiveTextDataset, InputError, TextDataset, TextFusion
 from pykeen_ate.cli import main
 from pykeen_ate.datasets import split_unseen_entities
 from pykeen_ate.evaluation import evaluate_unseen
-from pykeen_ate.fusion.prior import Prior
-from pykeen_ate.graph.graph import Graph
-from pykeen_ate.models.fusion import adaptation
+from pykeen_ate.fusion.pretrained import Pretrained
 from pykeen_ate.text.table import TextRecord, TextTable
 from tests.toy import NAMES, QUIET, all_scores, toy_dataset
 
@@ -138,7 +136,7 @@ def test_a_mode_chooses_the_graph(result, dataset):
     scores = model.predict(source.mapped_triples, "tail", mode="training")
     assert scores.shape[1] == model._get_entity_len(mode="training") == len(SEEN)
     assert (scores.gather(1, source.mapped_triples[:, 2:]) > 0).all()  # the band of the graph's own facts
-    assert model.predict(source.mapped_triples[:2], "relation", mode="training").shape == (2, model.num_relations)
+    assert model.predict(source.mapped_triples[:2], "relation", mode="training").shape == (2, model.num_real_relations)
     with pytest.raises(InputError, match="must be one of"):
         model.predict(queries, "tail", mode="test")
 
@@ -169,26 +167,21 @@ def test_textfusion_adapts_to_both_graphs_and_to_no_other_triple(monkeypatch):
 
     expected, other = scores(pykeen_dataset()), [(a, "near", b) for a, b in zip(UNSEEN, UNSEEN[7:], strict=False)]
     assert torch.equal(scores(pykeen_dataset(other[:9], other[9:])), expected)
-    monkeypatch.setattr(adaptation, "ENOUGH_TRIPLES", len(INFERENCE))
+    monkeypatch.setattr("pykeen_ate.text_fusion.model._ENOUGH_INFERENCE_TRIPLES", len(INFERENCE))
     monkeypatch.delattr(TextFusion.__base__, "_training_graph_model")  # so its text is not even read
     assert not torch.allclose(scores(pykeen_dataset()), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize(("size", "limit"), [(3, 10), (57, 1000), (57, 20)])
-def test_an_episode_hides_what_it_asks_for(size, limit):
-    rng = np.random.default_rng(size)
-    graph = Graph(rng.integers(0, [12, 2, 12], (size, 3)), 12, 2)
-    episodes = adaptation.hide_in_turn(graph, limit, rng)
-    asked = np.concatenate([episode.edges for episode in episodes])
-    assert len(np.unique(asked, axis=0)) == len(asked) == 2 * min(limit, len(graph))
-    for episode in episodes:
-        assert graph.contains(*episode.edges.T).all()
-        assert not episode.graph.contains(*episode.edges.T).any()
-        for key in episode.idle:
-            assert (
-                np.diff(graph.query_starts)[graph.queries.searchsorted(key)]
-                == np.diff(episode.graph.query_starts)[episode.graph.queries.searchsorted(key)]
-            )
+def test_a_loaded_run_fine_tunes_from_its_own_pretrained_weights(dataset, tmp_path):
+    pretrained = Pretrained.load()
+    pretrained.reranker.output.detach().mul_(0.5)
+    pretrained.save(tmp_path / "gate")
+    result = pykeen_ate.train(dataset.replace(), model_kwargs={**OFFLINE, "gate": str(tmp_path / "gate")})
+    (tmp_path / "gate").unlink()
+    model = pykeen_ate.load(pykeen_ate.save(result, tmp_path / "run")).model
+    model.use_sources("graph,paths")
+    moved = (model.fusion.reranker.output - pretrained.reranker.output).norm()
+    assert 0 < moved < (model.fusion.reranker.output - Pretrained.load().reranker.output).norm()
 
 
 def test_the_command_line_trains_on_a_folder_and_updates_it(folder, tmp_path):
@@ -208,16 +201,16 @@ def test_the_command_line_trains_on_a_folder_and_updates_it(folder, tmp_path):
     assert pd.read_csv(io.StringIO(call("predict", tmp_path / "run", *question)), sep="\t")["id"][0] == UNSEEN[3]
 
 
-def test_another_gate_is_used_and_a_run_does_not_name_its_file(dataset, tmp_path):
-    prior = Prior.load()
-    prior.gate.shared.neg_()
-    prior.save(tmp_path / "gate")
+def test_other_pretrained_weights_are_used_and_a_run_keeps_them(dataset, tmp_path):
+    pretrained = Pretrained.load()
+    pretrained.reranker.output.detach().neg_()
+    pretrained.save(tmp_path / "gate")
     result = pykeen_ate.train(dataset, "ZeroShotFusion", model_kwargs={**OFFLINE, "gate": str(tmp_path / "gate")})
     assert result.get_metric("mrr") < 0.3
     (tmp_path / "gate").unlink()
     pykeen_ate.save(result, tmp_path / "run")
     assert torch.allclose(all_scores(pykeen_ate.load(tmp_path / "run").model), all_scores(result.model))
-    with pytest.raises(InputError, match="Cannot read a pretrained gate"):
+    with pytest.raises(InputError, match="Cannot read pretrained weights"):
         ZeroShotFusion(triples_factory=dataset.training, gate=str(tmp_path / "gate"))
 
 

@@ -46,11 +46,23 @@ def python(code):
     [
         *(f"pykeen.{name}" for name in ("pipeline", "models", "nn", "training", "evaluation", "datasets", "hpo")),
         "pykeen.contrib.lightning",
-        *(f"pykeen_ate.{name}" for name in ("datasets", "nn", "models", "plugin", "api", "training.lightning")),
+        *(
+            f"pykeen_ate.{name}"
+            for name in ("datasets", "nn", "models", "fusion", "text_fusion", "plugin", "api", "training.lightning")
+        ),
     ],
 )
 def test_import_order(first):
     python(f"import {first}\n{LOOK_UP}")
+
+
+def test_asking_pykeen_for_a_papers_model_loads_neither_fusion_nor_curating():
+    python(
+        "import sys; from pykeen.pipeline import pipeline\n"
+        "pipeline(dataset='Nations', model='AATE', epochs=1, model_kwargs=dict(base_epochs=1, embedding_dim=4))\n"
+        "parts = ('pykeen_ate.fusion', 'pykeen_ate.curation', 'pykeen_ate.runs', 'pykeen_ate.review')\n"
+        "assert not [name for name in sys.modules if name.startswith(parts)]"
+    )
 
 
 def test_register_may_come_first():

@@ -9,8 +9,10 @@ import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import pykeen_ate
-from pykeen_ate.fusion import advisor, examples, neighbours, survey
-from pykeen_ate.fusion.evidence import Evidence
+from pykeen_ate.fusion import neighbours
+from pykeen_ate.fusion.advice import advisor, survey
+from pykeen_ate.fusion.features import FeatureExtractor
+from pykeen_ate.fusion.training import examples
 from pykeen_ate.threads import count_workers, in_threads, one_thread
 from tests.toy import all_scores, toy_dataset
 
@@ -58,10 +60,12 @@ def test_training_and_advice_do_not_depend_on_how_many_batches_run_at_once(monke
     for module in (advisor, examples, survey):
         monkeypatch.setattr(module, "QUERIES_PER_BATCH", 16)
     monkeypatch.setattr(neighbours, "_ROWS_PER_CHUNK", 16)
-    results, threads, describe = [], set(), Evidence.describe
-    monkeypatch.setattr(Evidence, "describe", lambda *args: threads.add(threading.get_ident()) or describe(*args))
+    results, threads, describe = [], set(), FeatureExtractor.describe
+    monkeypatch.setattr(
+        FeatureExtractor, "describe", lambda *args: threads.add(threading.get_ident()) or describe(*args)
+    )
     for workers in (1, 3):
-        for module in ("evidence", "fitting", "neighbours"):
+        for module in ("features", "neighbours"):
             monkeypatch.setattr(f"pykeen_ate.fusion.{module}.count_workers", lambda count=workers: count)
         result = pykeen_ate.train(toy_dataset(), epochs=1, model_kwargs={"encoder": "skipgram"})
         pykeen_ate.save(result, tmp_path / str(workers))

@@ -26,9 +26,9 @@ from pykeen_ate.curation.duplicates import SHARE_OF_REQUESTS, shares_of, summari
 from pykeen_ate.curation.likeness import Likeness
 from pykeen_ate.datasets import read_text_table
 from pykeen_ate.fusion import Text
-from pykeen_ate.models.fusion.base import TEXT_DIM, VIEWS
 from pykeen_ate.nn.text_vectors import FrozenText
 from pykeen_ate.text.table import TextRecord, TextTable
+from pykeen_ate.text_fusion.base import TEXT_DIM, VIEWS
 
 NEW_TERMS, OTHER_NAMES, SAME_NAMES, FROM_WORDNET = 400, 250, 100, 60
 #: How many terms are requested by an abbreviation: old ones, and new ones.

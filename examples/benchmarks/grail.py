@@ -21,13 +21,13 @@ from typing import Any
 import click
 import pandas as pd
 import torch
+from pykeen_ate.text_fusion.adaptation import ENOUGH_TRIPLES
 
 import pykeen_ate
 from pykeen_ate.datasets.context import make_context
 from pykeen_ate.fusion.sources import COUNTED, WITHOUT_TEXT
-from pykeen_ate.models.fusion.adaptation import ENOUGH_TRIPLES
-from pykeen_ate.models.fusion.base import VIEWS
 from pykeen_ate.nn.text_vectors import FrozenText
+from pykeen_ate.text_fusion.base import VIEWS
 
 #: Each family's gate, where the shipped one will not do.
 GATES = {"wn18rr": None, "fb237": "without_Freebase.safetensors", "nell": "without_NELL.safetensors"}

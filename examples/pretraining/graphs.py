@@ -1,4 +1,4 @@
-"""The graphs that the shipped gate learns from, by family. None holds a held-out triple of our benchmarks."""
+"""The graphs that the shipped weights learn from, by family. None holds a held-out triple of our benchmarks."""
 
 import dataclasses
 import functools
@@ -8,17 +8,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pykeen_ate.datasets import InductiveTextDataset, TextDataset, get_context
-from pykeen_ate.datasets.context import make_context
+from pykeen_ate.datasets import InductiveTextDataset, TextDataset
+from pykeen_ate.fusion import Text
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.logic import Logic
-from pykeen_ate.models.fusion.base import logic_of
 from pykeen_ate.text.table import TextTable
 
 #: Each ontology's file, and the classes whose branches are taken as graphs. With none, it is taken whole.
 ONTOLOGIES = {
     "go.obo.gz": ("GO:0005575", "GO:0032502", "GO:0005488", "GO:0050896"),
-    "hp.obo": ("HP:0000707", "HP:0001626"),
     "psi-mod.obo.gz": (),
     "XLMOD.obo.gz": (),
     "unit.obo.gz": (),
@@ -37,20 +35,24 @@ class Sample:
     logic: Logic
 
 
+def _logic(dataset: TextDataset, entities: TextTable, triples: np.ndarray) -> Logic:
+    graph = Graph(triples, len(entities), len(dataset.relations))
+    return Logic(graph, dataset.schema, entities.positions, dataset.relations.positions)
+
+
 def _cut(name: str, family: str, dataset: TextDataset, triples: np.ndarray) -> Sample:
     """Keep some triples and their entities."""
     entities, numbers = np.unique(triples[:, ::2], return_inverse=True)
     triples = triples.copy()
     triples[:, ::2] = numbers.reshape(-1, 2)
     table = TextTable(dataset.entities[entity] for entity in entities)
-    context = dataclasses.replace(make_context(dataset.training), entities=table)
-    return Sample(name, family, table, logic_of(context, Graph(triples, len(table), len(dataset.relations))))
+    return Sample(name, family, table, _logic(dataset, table, triples))
 
 
 def _branches(path: Path, roots: tuple[str, ...]) -> Iterator[Sample]:
     dataset = TextDataset.from_path(path)
     triples = torch.cat([factory.mapped_triples for factory in dataset.factory_dict.values()]).numpy()
-    logic = logic_of(get_context(dataset.training), Graph(triples, len(dataset.entities), len(dataset.relations)))
+    logic = _logic(dataset, dataset.entities, triples)
     for root in roots:
         is_inside = np.isin(triples[:, ::2], logic.branch(dataset.entities.positions[root])).all(axis=1)
         yield _cut(root, "ontologies", dataset, triples[is_inside])
@@ -62,15 +64,35 @@ def _training_split(folder: Path, family: str) -> Iterator[Sample]:
     dataset = TextDataset.from_path(folder)
     if isinstance(dataset, InductiveTextDataset):  # its `training` is the inference graph, which is tested on
         dataset = TextDataset(dataset.transductive_training, dataset.transductive_training)
-    yield _cut(folder.name, family, dataset, dataset.training.mapped_triples.numpy())
+    sample = _cut(folder.name, family, dataset, dataset.training.mapped_triples.numpy())
+    if family == "NELL":  # its descriptions are its types, and no other graph has any
+        typed = TextTable(dataclasses.replace(record, types=(record.description,)) for record in sample.entities)
+        sample = dataclasses.replace(sample, entities=typed)
+    yield sample
 
 
-def readers(data: Path, ontologies: Path) -> dict[str, Callable[[], Iterator[Sample]]]:
-    """Give, for each file or folder, what reads its graphs."""
-    found: dict[str, Callable[[], Iterator[Sample]]] = {
-        name: functools.partial(_branches, ontologies / name, roots) for name, roots in ONTOLOGIES.items()
-    }
-    found["mesh"] = functools.partial(_training_split, data / "taxonomies/mesh", "MeSH")
+def readers(data: Path, ontologies: Path) -> Iterator[Callable[[], Iterator[Sample]]]:
+    """Yield, for each file or folder, what reads its graphs."""
+    for name, roots in ONTOLOGIES.items():
+        yield functools.partial(_branches, ontologies / name, roots)
+    yield functools.partial(_training_split, data / "taxonomies/mesh", "MeSH")
     for family, names in GRAIL.items():
-        found |= {name: functools.partial(_training_split, data / "grail" / name, family) for name in names}
-    return found
+        yield from (functools.partial(_training_split, data / "grail" / name, family) for name in names)
+
+
+def with_twins(sample: Sample) -> Sample:
+    """Give a copy with what the graphs have too little of: symmetric relations, and one that is another's inverse.
+
+    One new relation joins similar names and some random pairs. A third of the graph's own become symmetric too.
+    """
+    rng, graph = np.random.default_rng(0), sample.logic.graph
+    heads, tails, _ = Text(sample.entities).letters.nearest(np.arange(graph.num_entities), 3)
+    tails = np.where(rng.random(len(tails)) < 0.3, rng.permutation(tails), tails)
+    alike = np.stack([heads, np.full(len(heads), graph.num_relations), tails], axis=1)[rng.random(len(heads)) < 0.25]
+    kinds = np.where(sample.logic.is_hierarchical(graph.triples[:, 1]), -1, graph.triples[:, 1] % 3)
+    symmetric = np.concatenate([alike, graph.triples[kinds == 0]])
+    inverse = graph.triples[kinds == 1][:, ::-1] + [0, graph.num_relations + 1, 0]
+    twins = np.concatenate([symmetric[:, ::-1], inverse])
+    triples = np.concatenate([graph.triples, alike, twins[rng.random(len(twins)) < 0.92]])
+    logic = sample.logic.over(Graph(triples, graph.num_entities, 2 * graph.num_relations + 1))
+    return Sample(f"{sample.name} with twins", sample.family, sample.entities, logic)

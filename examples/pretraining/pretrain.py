@@ -1,49 +1,61 @@
-"""Pretrain the gate that ships with the package.
+"""Pretrain the reranker and the calibrator that ship with the package.
 
     python examples/pretraining/pretrain.py DATA ONTOLOGIES --work FOLDER [--without FAMILY] [--out FILE]
 
-DATA is the benchmarks' data folder, and ONTOLOGIES holds the files that graphs.py names. The evidence is kept in the
-work folder, so a second gate takes a minute. Empty that folder after changing a source.
+DATA is the benchmarks' data folder, and ONTOLOGIES holds the files that graphs.py names. The features are kept in the
+work folder, so a second run takes a minute. Empty that folder after changing a source.
 """
 
 import functools
 import pickle
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
 import torch
-from graphs import Sample, readers
+from graphs import Sample, readers, with_twins
+from torch.nn import functional as F
 
-from pykeen_ate.fusion import Queries, Text, source_resolver
-from pykeen_ate.fusion.examples import RankingExamples
-from pykeen_ate.fusion.findings import Findings
-from pykeen_ate.fusion.fitting import Schedule, fit_ranking, fit_truth, sample_of
+from pykeen_ate.arrays import pack, unpack
+from pykeen_ate.fusion import Text, source_resolver
+from pykeen_ate.fusion.advice.calibration import FEATURES, Findings
+from pykeen_ate.fusion.advice.survey import Survey
+from pykeen_ate.fusion.features import FeatureExtractor, feature_names
 from pykeen_ate.fusion.fusion import Fusion
-from pykeen_ate.fusion.layout import Layout
-from pykeen_ate.fusion.prior import SHIPPED, Prior, gather_episodes
+from pykeen_ate.fusion.network import FeatureNetwork
+from pykeen_ate.fusion.pretrained import SHIPPED, Pretrained
 from pykeen_ate.fusion.sources import COUNTED, WITHOUT_TEXT
-from pykeen_ate.fusion.survey import Survey
+from pykeen_ate.fusion.training.examples import RankingExamples, gather_examples
+from pykeen_ate.fusion.training.fine_tuning import Lesson, Schedule, curating_episodes, fine_tune, minimise
+from pykeen_ate.fusion.training.masking import curating_episode, damage
 from pykeen_ate.graph.directions import Directed
-from pykeen_ate.graph.episodes import damage
-from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.logic import Logic
 from pykeen_ate.memory import reuse_freed_memory
-from pykeen_ate.models.fusion.base import TEXT_DIM, VIEWS
-from pykeen_ate.nn.text_vectors import FrozenText
 
 SOURCES = [source_resolver.make(name) for name in COUNTED]
-LAYOUT = Layout.of(SOURCES)
-#: How many missing answers each graph gives with all its text, and with each kind of less.
-EDGES, EDGES_WITH_LESS = 2800, 300
-#: A damaged graph is surveyed for all damaged queries and for this many others.
-SURVEYED = 1500
-WITH_TWINS = ("GO:0005488", "HP:0001626", "psi-mod.obo.gz", "fb237_v1", "nell_v4")
-SEVERITIES = (0.6, 1.5, 3.0)
-#: The verdict's features of some links, whether each is true, and how many links each stands for.
-Judged = tuple[np.ndarray, np.ndarray, np.ndarray]
+NAMES = feature_names(SOURCES)
+#: How many masked answers each graph gives with all its text, and with each kind of less.
+ANSWERS, ANSWERS_WITH_LESS = 2800, 300
+#: These graphs are also given symmetric and inverse relations.
+WITH_TWINS = ("GO:0005488", "XLMOD.obo.gz", "psi-mod.obo.gz", "fb237_v1", "nell_v4")
+#: The calibrator sees each graph as it is, and with so many times the usual damage.
+SEVERITIES = (0.0, 1.0, 2.5)
+#: A damaged graph is asked about all its damaged entities, and about so many other edges and open queries.
+SURVEYED = 1000
+#: So many queries about new terms and orphans are asked of each graph, and so many of their lower candidates kept.
+PLACED, LOWER_SHARE = 400, 0.05
+RERANKER = Schedule(epochs=6, batch_size=128, rate=5e-3, decay=0.7)
+CALIBRATOR = Schedule(epochs=6, batch_size=256, rate=1e-2, decay=0.1)
+
+
+class Judged(NamedTuple):
+    """The calibrator's examples: their features, whether each edge is right, and how many edges it stands for."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
 
 
 def kept(path: Path, compute: Callable[[], Any]) -> Any:
@@ -54,71 +66,95 @@ def kept(path: Path, compute: Callable[[], Any]) -> Any:
     return pickle.loads(path.read_bytes())
 
 
-def read(entities: Any) -> Text:
-    """Encode and link some entities' text."""
-    return Text(entities, encoded=FrozenText.fit(entities, None, views=VIEWS, max_dim=TEXT_DIM))
-
-
-def with_twins(sample: Sample) -> Sample:
-    """Give a copy with what the graphs have too little of: symmetric relations, and one that is another's inverse.
-
-    One new relation joins similar names and some random pairs. A third of the graph's own become symmetric too.
-    """
-    rng, graph = np.random.default_rng(0), sample.logic.graph
-    heads, tails, _ = Text(sample.entities).letters.nearest(np.arange(graph.num_entities), 3)
-    tails = np.where(rng.random(len(tails)) < 0.3, rng.permutation(tails), tails)
-    alike = np.stack([heads, np.full(len(heads), graph.num_relations), tails], axis=1)[rng.random(len(heads)) < 0.25]
-    kinds = np.where(sample.logic.is_hierarchical(graph.triples[:, 1]), -1, graph.triples[:, 1] % 3)
-    symmetric = np.concatenate([alike, graph.triples[kinds == 0]])
-    inverse = graph.triples[kinds == 1][:, ::-1] + [0, graph.num_relations + 1, 0]
-    twins = np.concatenate([symmetric[:, ::-1], inverse])
-    triples = np.concatenate([graph.triples, alike, twins[rng.random(len(twins)) < 0.92]])
-    logic = sample.logic.over(Graph(triples, graph.num_entities, 2 * graph.num_relations + 1))
-    return Sample(f"{sample.name} with twins", sample.family, sample.entities, logic)
-
-
-def episodes(sample: Sample) -> RankingExamples:
+def ranking_examples(sample: Sample) -> RankingExamples:
     """Gather a graph's examples: mostly with all its text, and some with only names, no vectors, or no text."""
-    rng, text = np.random.default_rng(0), read(sample.entities)
-    names = read(sample.entities.without("description", "short_description", "aliases"))
-    without_text = [source for source in SOURCES if source.name in WITHOUT_TEXT]
-    kinds = [(SOURCES, text, EDGES), (SOURCES, names, EDGES_WITH_LESS), (without_text, text, EDGES_WITH_LESS)]
-    kinds.append((SOURCES, Text(sample.entities, text.mentions), EDGES_WITH_LESS))
-    return RankingExamples.concatenate(
-        [gather_episodes(sources, sample.logic, own, LAYOUT.pair_columns, count, rng) for sources, own, count in kinds]
+    rng, text = np.random.default_rng(0), Text.read(sample.entities)
+    names = Text.read(sample.entities.without("description", "short_description", "aliases"))
+    kinds = [
+        (SOURCES, text, ANSWERS),
+        (SOURCES, names, ANSWERS_WITH_LESS),
+        (SOURCES, Text(sample.entities, text.mentions), ANSWERS_WITH_LESS),
+        ([source for source in SOURCES if source.name in WITHOUT_TEXT], text, ANSWERS_WITH_LESS),
+    ]
+    parts = (
+        batch
+        for sources, own_text, count in kinds
+        for episode in curating_episodes(sample.logic, count, rng)
+        for batch in gather_examples(FeatureExtractor(sources, episode.graph, own_text), episode, NAMES)
     )
+    return RankingExamples.concatenate(parts, len(NAMES))
 
 
-def surveys(sample: Sample, path: Path) -> list[list[Judged]]:
-    """Adapt the stored gate to a graph, as TextFusion does, and survey damaged copies of the graph."""
-    rng, text = np.random.default_rng(0), read(sample.entities)
-    prior = Prior.load(path, Directed.count(sample.logic.graph.num_relations))
-    prior.adapt(SOURCES, sample.logic, text, edges=EDGES // 2)
-    prior.pretrained = prior.gate  # the verdict learns from the adapted gate alone
-    severities = SEVERITIES if len(sample.logic.upward) else SEVERITIES[1:2]
-    return [list(findings(sample.logic, damage(sample.logic, rng, x), text, prior, rng)) for x in severities]
+def calibrating_examples(sample: Sample, pretrained: Pretrained) -> list[Judged]:
+    """Fine-tune the reranker on a graph, as TextFusion does, and ask a curator's questions about copies of it."""
+    rng, truth, text = np.random.default_rng(0), sample.logic, Text.read(sample.entities)
+    fusion = Fusion(SOURCES, pretrained, truth.graph.num_relations)
+    fine_tune(fusion, (Lesson(episode, text) for episode in curating_episodes(truth, ANSWERS // 2, rng)))
+    # A graph without a hierarchy is far from complete, so a link that it lacks is not known to be false.
+    severities = SEVERITIES if len(truth.upward) else SEVERITIES[-1:]
+    surveys = (Survey(fusion, truth.over(damage(truth, rng, severity)), text) for severity in severities)
+    unplaced = Survey(fusion, truth.over(curating_episode(truth, 0, rng).graph), text)
+    return [*(part for survey in surveys for part in audit(survey, truth, rng)), place(unplaced, truth, rng)]
 
 
-def findings(truth: Logic, damaged: Graph, text: Text, prior: Prior, rng: np.random.Generator) -> Iterator[Judged]:
+def judge(found: Findings, truth: Logic, weights: np.ndarray) -> Judged:
+    """Call a stated edge right if it is true, and any other edge if the original graph states it."""
+    triples = Directed.triples(found.edges)
+    labels = np.where(found.is_stated, truth.entails(triples), truth.graph.has_triples(triples))
+    is_kept = ~found.is_implied & (weights > 0)
+    return Judged(found.features[is_kept], labels[is_kept], weights[is_kept])
+
+
+def audit(survey: Survey, truth: Logic, rng: np.random.Generator) -> Iterator[Judged]:
     """Survey a damaged graph: first its stated edges, and then its open queries."""
-    logic = truth.over(damaged)
-    fusion = Fusion(SOURCES, logic.graph.num_relations, prior, has_ranker=False)
-    survey = Survey(fusion, logic, text)
-    triples = np.concatenate(
-        [x.triples[~y.has_triples(x.triples)] for x, y in [(truth.graph, logic.graph), (logic.graph, truth.graph)]]
-    )
-    is_damaged = np.zeros(logic.graph.num_entities, dtype=bool)
-    is_damaged[survey.as_asked(triples)[:, 0]] = True
+    graph = survey.graph
+    lost, wrong = (x.triples[~y.has_triples(x.triples)] for x, y in [(truth.graph, graph), (graph, truth.graph)])
+    is_damaged = np.isin(np.arange(graph.num_entities), survey.as_asked(np.concatenate([lost, wrong]))[:, 0])
+    draws = np.where(is_damaged, 0, rng.random(graph.num_entities))
 
-    def judged(found: Findings, share: float) -> Judged:
-        edges, features = found.edges[~found.is_implied], found.features[~found.is_implied]
-        return features, truth.entails(Directed.triples(edges)), np.where(is_damaged[edges[:, 0]], 1, 1 / share)
+    share = min(1, SURVEYED / len(graph))
+    found = survey.mask_and_ask(draws[survey.as_asked(graph.triples)[:, 0]] < share)
+    yield judge(found, truth, np.where(is_damaged[found.edges[:, 0]], 1, 1 / share))
 
-    luck, share = rng.random(len(is_damaged)), min(1, SURVEYED / len(logic.graph))
-    yield judged(survey.revisit((is_damaged | (luck < share))[survey.as_asked(logic.graph.triples)[:, 0]]), share)
-    keys = survey.open_queries(10 * SURVEYED)
-    anchors, share = Queries.from_keys(keys).anchors, min(1, SURVEYED / max(1, len(keys)))
-    yield judged(survey.ask(fusion.evidence(logic.graph, text), keys[(is_damaged | (luck < share))[anchors]]), share)
+    keys = np.sort(survey.open_queries(10 * SURVEYED))
+    share = min(1, SURVEYED / max(1, len(keys)))
+    found = survey.ask(survey.fusion.extractor(graph, survey.text), keys[draws[unpack(keys)[0]] < share])
+    yield judge(found, truth, np.where(is_damaged[found.edges[:, 0]], 1, 1 / share))
+
+
+def place(survey: Survey, truth: Logic, rng: np.random.Generator) -> Judged:
+    """Ask for the edges of new terms, and for the parents of orphans."""
+    graph, (anchors, relations) = survey.graph, unpack(truth.graph.queries)
+    is_orphan = np.isin(relations, truth.upward) & (graph.count(anchors, relations) == 0)
+    is_asked = graph.is_new[anchors] | is_orphan
+    # A new term is also asked for its children, though most have none.
+    downward = Directed.opposite(relations[is_orphan & graph.is_new[anchors]])
+    keys = np.union1d(truth.graph.queries[is_asked], pack(anchors[is_orphan & graph.is_new[anchors]], downward))
+    keys = np.sort(rng.permutation(keys)[:PLACED])
+    found = survey.ask(survey.fusion.extractor(graph, survey.text), keys, top=None)
+    is_high = found.features[:, FEATURES.index("rank")] < np.log1p(10)
+    return judge(found, truth, np.where(is_high, 1, (rng.random(len(is_high)) < LOWER_SHARE) / LOWER_SHARE))
+
+
+def train_reranker(examples: RankingExamples) -> FeatureNetwork:
+    """Train a reranker from random weights."""
+    torch.manual_seed(0)
+    reranker = FeatureNetwork(NAMES, hidden_dim=96)
+    reranker.standardise(examples.features)
+    minimise(reranker, lambda batch: examples.loss(reranker, batch), len(examples), RERANKER)
+    return reranker
+
+
+def train_calibrator(calibrator: FeatureNetwork, parts: list[Judged]) -> None:
+    """Minimise the weighted logistic loss."""
+    features, labels, weights = (torch.from_numpy(np.concatenate(x)).float() for x in zip(*parts, strict=True))
+
+    def loss(batch: torch.Tensor) -> torch.Tensor:
+        logits = calibrator(features[None, batch])[0]
+        return F.binary_cross_entropy_with_logits(logits, labels[batch], weights[batch])
+
+    calibrator.standardise(features)
+    minimise(calibrator, loss, len(labels), CALIBRATOR)
 
 
 @click.command(help=__doc__)
@@ -127,31 +163,28 @@ def findings(truth: Logic, damaged: Graph, text: Text, prior: Prior, rng: np.ran
 @click.option("--work", type=click.Path(path_type=Path), required=True)
 @click.option("--without", multiple=True, help="A family to leave out: ontologies, MeSH, Freebase or NELL.")
 @click.option("--out", type=click.Path(path_type=Path), default=SHIPPED)
-@click.option("--verdict/--no-verdict", default=True, help="Ranking needs no verdict.")
-def main(data: Path, ontologies: Path, work: Path, without: tuple[str, ...], out: Path, verdict: bool) -> None:
-    """Fit the gate on episodes of all graphs, and then the verdict on damaged copies of them."""
+@click.option("--calibrate/--no-calibrate", default=True, help="Ranking needs no calibrator.")
+def main(data: Path, ontologies: Path, work: Path, without: tuple[str, ...], out: Path, calibrate: bool) -> None:
+    """Train the reranker on episodes of all graphs, and then the calibrator on damaged copies of them."""
     reuse_freed_memory()
-    samples = [x for name, r in readers(data, ontologies).items() for x in kept(work / "graphs" / name, lambda: [*r()])]  # noqa: B023
-    samples = [sample for sample in samples if sample.family not in without]
+    samples = [sample for read in readers(data, ontologies) for sample in read() if sample.family not in without]
     parts = []
     for sample in [*samples, *(with_twins(sample) for sample in samples if sample.name in WITH_TWINS)]:
-        parts.append(kept(work / "episodes" / sample.name, functools.partial(episodes, sample)))
+        parts.append(kept(work / "reranker" / sample.name, functools.partial(ranking_examples, sample)))
         click.echo(f"{sample.name}: {sample.logic.graph}, {len(parts[-1]):,} queries")
-    examples, prior = RankingExamples.concatenate(parts), Prior(LAYOUT)
+    reranker = train_reranker(RankingExamples.concatenate(parts, len(NAMES)))
     del parts
-    torch.manual_seed(0)
-    prior.gate.restart(sample_of(examples.features))
-    fit_ranking(prior.gate, examples, Schedule(epochs=6, rate=5e-3, weight_decay=0.7))
-    prior.save(out)
-    if verdict:
-        copies = [x for s in samples for x in kept(work / "surveys" / s.name, functools.partial(surveys, s, out))]
-        rows = [part for copy in copies for part in copy]
-        features, labels, weights = (torch.from_numpy(np.concatenate(column)) for column in zip(*rows, strict=True))
-        everything = torch.arange(len(labels))
-        fit_truth(
-            prior.verdict, features, 0 * everything, labels, everything, Schedule(epochs=6, rate=1e-2), weights=weights
-        )
-        prior.save(out)
+    pretrained = Pretrained(reranker, FeatureNetwork(FEATURES, hidden_dim=32), {x.name: x.version for x in SOURCES})
+    pretrained.save(out)
+    if calibrate:
+        judged = []
+        for sample in samples:
+            judged += kept(
+                work / "calibrator" / sample.name, functools.partial(calibrating_examples, sample, pretrained)
+            )
+            click.echo(f"{sample.name}: surveyed")
+        train_calibrator(pretrained.calibrator, judged)
+        pretrained.save(out)
 
 
 if __name__ == "__main__":

@@ -18,9 +18,9 @@ from pykeen_ate.evaluation import (
 )
 from pykeen_ate.evaluation.intervals import RANK_METRICS, count_independent
 from pykeen_ate.graph.splits import sample_rows
-from pykeen_ate.models.fusion import FusionModel
 from pykeen_ate.runs.calibration import fit_calibration
 from pykeen_ate.runs.graph import RunGraph
+from pykeen_ate.text_fusion import FusionModel
 
 __all__ = ["Assessment", "inline_intervals"]
 

@@ -12,9 +12,9 @@ from pykeen_ate.curation.questions import Questions, find_triples, unknown_entit
 from pykeen_ate.datasets import read_text_table
 from pykeen_ate.datasets.readers import Columns, TextSource
 from pykeen_ate.errors import InputError
-from pykeen_ate.models.fusion import FusionModel
 from pykeen_ate.models.protocols import AddsEntities
 from pykeen_ate.text.table import TextRecord, TextTable
+from pykeen_ate.text_fusion import FusionModel
 
 __all__ = ["with_edges", "with_new_entities"]
 

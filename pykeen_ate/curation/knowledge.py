@@ -15,11 +15,11 @@ from pykeen_ate.curation.decisions import Decisions
 from pykeen_ate.curation.names import Names
 from pykeen_ate.curation.proposals import MERGE, REMOVE, Edge, Key, Proposal
 from pykeen_ate.fusion import Advisor
+from pykeen_ate.fusion.advice.any_model import advisor_for
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.logic import Logic
 from pykeen_ate.graph.proofs import Prover, Triple
 from pykeen_ate.graph.schema import Schema
-from pykeen_ate.models.advice import advisor_for
 from pykeen_ate.runs.graph import FALSE, RunGraph
 from pykeen_ate.text.table import TextRecord, TextTable
 

@@ -9,12 +9,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sparse_dot_topn import sp_matmul_topn
 
 from pykeen_ate.curation.wording import Name, Wording, abbreviation_fit, read_names, stems_of
 from pykeen_ate.fusion import Text
 from pykeen_ate.fusion.neighbours import ListedSpace
-from pykeen_ate.fusion.spaces import TfIdf, row_products, unit_rows
+from pykeen_ate.fusion.spaces import TfIdf, largest_products, row_products, unit_rows
 from pykeen_ate.text.table import TextRecord
 from pykeen_ate.text.tokens import tokenize
 
@@ -155,9 +154,8 @@ class Likeness:
         names = self._old.spellings
         if added := [name.text for own in self._names[self.text.num_old :] for name in own]:
             names = sparse.vstack([names, self._old.letters.encode(added)], format="csr")
-        labels = sparse.csr_matrix(names[owners.searchsorted(entities)])
-        found = sp_matmul_topn(labels, sparse.csr_matrix(names.T), top_n=_NEAREST + 1).tocoo()
-        return zip(entities[found.row].tolist(), owners[found.col].tolist(), strict=True)
+        rows, found, _ = largest_products(names[owners.searchsorted(entities)], names.T.tocsr(), _NEAREST + 1)
+        return zip(entities[rows].tolist(), owners[found].tolist(), strict=True)
 
     def describe(self, pairs: np.ndarray) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
         """Give columns for sorted ``(n, 2)`` pairs, and the two names of each that are most alike."""

@@ -43,11 +43,11 @@ from pykeen_ate.fusion import Advisor
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.schema import Schema
 from pykeen_ate.mentions.linker import table_language
-from pykeen_ate.models.fusion import FusionModel
 from pykeen_ate.models.protocols import AddsEntities
 from pykeen_ate.runs.saving import Run
 from pykeen_ate.storage import atomic_file
 from pykeen_ate.text.table import TextTable
+from pykeen_ate.text_fusion import FusionModel
 
 if TYPE_CHECKING:
     from pykeen_ate.review import ReviewServer
@@ -211,7 +211,7 @@ class Predictor:
         """
         knowledge = self._know(with_test="testing" not in self.graph.given_splits)
         found, labels, _ = find_triples(triples, knowledge, columns)
-        if self.graph.held_out(self.model)[1] is None:
+        if self.graph.held_out(self.model)[1] is None and not isinstance(self.model, FusionModel):
             logger.warning("The run has no validation triples, so its thresholds are probably too strict.")
         judged = verdicts.classify(knowledge, self.calibration, found, true_share)
         words = {name: judged.pop(name) for name in ("logic", "reason")}

@@ -9,7 +9,7 @@ import numpy as np
 from pykeen_ate.curation.evidence import find_evidence, why
 from pykeen_ate.curation.knowledge import REDUNDANT, Knowledge, as_triples
 from pykeen_ate.curation.proposals import ADD, MERGE, REMOVE, Edge, Proposal
-from pykeen_ate.fusion.open_queries import MAX_QUERIES
+from pykeen_ate.fusion.advice.open_queries import MAX_QUERIES
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.proofs import Triple, consistent_subset
 from pykeen_ate.text.table import TextTable

@@ -11,13 +11,13 @@ import torch
 from pykeen_ate.curation.releases import Renumbering, read_release
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.graph import Graph
-from pykeen_ate.models.fusion import FusionModel
-from pykeen_ate.models.fusion.transfer import transfer
 from pykeen_ate.progress import stage
 from pykeen_ate.runs.folder import check_destination
 from pykeen_ate.runs.graph import RunGraph
 from pykeen_ate.runs.saving import Run, write_run
 from pykeen_ate.text.table import TextRecord
+from pykeen_ate.text_fusion import FusionModel
+from pykeen_ate.text_fusion.transfer import transfer
 
 __all__ = ["update"]
 

@@ -1,5 +1,6 @@
 """Each entity's nearest neighbours among some vectors."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from functools import cached_property
@@ -8,14 +9,12 @@ from typing import TypeAlias
 import numpy as np
 import torch
 from more_itertools import consume
-from scipy import sparse
-from sparse_dot_topn import sp_matmul_topn
 
 from pykeen_ate.arrays import join
 from pykeen_ate.fusion.on_demand import OnDemand
 from pykeen_ate.fusion.pairs import ranks_among_old
-from pykeen_ate.fusion.retrieval import Table
-from pykeen_ate.fusion.spaces import Rows, by_term
+from pykeen_ate.fusion.retrieval import VectorTable
+from pykeen_ate.fusion.spaces import Rows, by_term, largest_products
 from pykeen_ate.progress import progress
 from pykeen_ate.threads import count_workers, in_threads
 
@@ -129,15 +128,13 @@ def _find(search: _Search, rows: Rows, entities: np.ndarray, workers: int = 1) -
 
 def _exact(rows: Rows) -> _Search:
     if not isinstance(rows, np.ndarray):
-        index = by_term(rows)
+        return functools.partial(largest_products, index=by_term(rows), k=NEIGHBOURS + 1)
 
-        def search_terms(queries: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            best = sp_matmul_topn(sparse.csr_matrix(queries), index, top_n=NEIGHBOURS + 1).tocoo()
-            return best.row.astype(np.int64), best.col.astype(np.int64), best.data
-
-        return search_terms
-
-    table, is_new, nothing = Table(torch.from_numpy(rows), len(rows)), np.zeros(len(rows), bool), np.empty(0, np.int64)
+    table, is_new, nothing = (
+        VectorTable(torch.from_numpy(rows), len(rows)),
+        np.zeros(len(rows), bool),
+        np.empty(0, np.int64),
+    )
     size = max(64, _SCORES_PER_CHUNK // len(rows))
 
     def search_all(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -155,7 +152,7 @@ def _approximate(rows: np.ndarray) -> _Search:
     """Index the rows in eight bits a number. What the index finds is compared again exactly."""
     from usearch.index import Index
 
-    table, entities = Table(torch.from_numpy(rows), len(rows)), np.flatnonzero(rows.any(axis=1))
+    table, entities = VectorTable(torch.from_numpy(rows), len(rows)), np.flatnonzero(rows.any(axis=1))
     if not len(entities):
         return _exact(rows)
     index = Index(ndim=rows.shape[1], metric="cos", dtype="i8", expansion_add=_BREADTH, expansion_search=_BREADTH)

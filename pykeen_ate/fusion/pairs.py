@@ -9,7 +9,7 @@ import numpy as np
 
 from pykeen_ate.arrays import PairFilter, first_of_groups, look_up, pack, unpack
 
-__all__ = ["Pairs", "Proposal", "Queries", "ranks_among_old"]
+__all__ = ["Candidates", "Pairs", "Queries", "ranks_among_old"]
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ class Pairs:
         return len(self.owners)
 
     @classmethod
-    def union(cls, queries: Queries, parts: Iterable["Pairs | Proposal"]) -> Self:
+    def union(cls, queries: Queries, parts: Iterable["Pairs | Candidates"]) -> Self:
         """Join pairs that may repeat and be in any order."""
         keys = np.sort(np.concatenate([np.empty(0, np.int64), *(pack(x.owners, x.candidates) for x in parts)]))
         return cls(queries, *unpack(keys[first_of_groups(keys)]))
@@ -121,7 +121,7 @@ class Pairs:
         return Pairs(self.queries, self.owners[rows], self.candidates[rows])
 
 
-class Proposal(NamedTuple):
+class Candidates(NamedTuple):
     """Candidates that a source puts forward, in any order. The weights of a repeated one add up."""
 
     #: shape: ``(n,)``; positions in the batch of queries
@@ -133,20 +133,20 @@ class Proposal(NamedTuple):
     importance: float = 1.0
 
     @classmethod
-    def concatenate(cls, parts: Iterable["Proposal"]) -> "Proposal":
+    def concatenate(cls, parts: Iterable["Candidates"]) -> "Candidates":
         """Join proposals, whose weights must be on one scale."""
         empty = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
         owners, candidates, weights = map(np.concatenate, zip(empty, *(part[:3] for part in parts), strict=True))
         return cls(owners, candidates, weights)
 
-    def summed(self) -> "Proposal":
+    def summed(self) -> "Candidates":
         """Give each pair once, sorted."""
         keys, positions = np.unique(pack(self.owners, self.candidates), return_inverse=True)
-        return Proposal(*unpack(keys), np.bincount(positions, self.weights, len(keys)), self.importance)
+        return Candidates(*unpack(keys), np.bincount(positions, self.weights, len(keys)), self.importance)
 
-    def select(self, rows: np.ndarray) -> "Proposal":
+    def select(self, rows: np.ndarray) -> "Candidates":
         """Keep some rows."""
-        return Proposal(self.owners[rows], self.candidates[rows], self.weights[rows], self.importance)
+        return Candidates(self.owners[rows], self.candidates[rows], self.weights[rows], self.importance)
 
 
 def ranks_among_old(owners: np.ndarray, weights: np.ndarray, is_new: np.ndarray) -> np.ndarray:

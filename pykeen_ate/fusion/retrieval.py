@@ -12,7 +12,7 @@ from pykeen_ate.arrays import look_up, stable_order
 from pykeen_ate.fusion.pairs import ranks_among_old
 from pykeen_ate.hardware import has_fast_bfloat16, linear
 
-__all__ = ["Table", "largest", "retrieve"]
+__all__ = ["VectorTable", "largest", "retrieve"]
 
 #: So many rows stay in the processor's cache between being converted and being multiplied.
 _ROWS_PER_CHUNK = 4096
@@ -27,7 +27,7 @@ _FEWEST_MEMBERS = 4
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Table:
+class VectorTable:
     """A vector for each of ``size`` entities. It copies nothing, so all views of a graph can share one large tensor."""
 
     #: shape: ``(n, dim)``, of any floating type; the vectors of the first entities
@@ -88,13 +88,15 @@ class Table:
             scores[:, self._ids(self.others[0])] = (queries @ self.others[1].T).to(dtype)
         return scores
 
-    def _block(self, start: int, end: int) -> "Table":
+    def _block(self, start: int, end: int) -> "VectorTable":
         """Give the table of a range of the entities."""
         others = None
         if self.others is not None:
             rows = slice(*self.others[0].searchsorted([start, end]))
             others = self.others[0][rows] - start, self.others[1][rows]
-        return Table(self.shared[start:end], end - start, None if self.scale is None else self.scale[start:end], others)
+        return VectorTable(
+            self.shared[start:end], end - start, None if self.scale is None else self.scale[start:end], others
+        )
 
     def best(
         self, queries: Tensor, k: int, is_new: np.ndarray, excluded: tuple[np.ndarray, np.ndarray]

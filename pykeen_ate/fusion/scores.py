@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pykeen_ate.fusion.evidence import Evidence
-from pykeen_ate.fusion.examples import QUERIES_PER_BATCH
+from pykeen_ate.fusion.features import QUERIES_PER_BATCH, FeatureExtractor
 from pykeen_ate.fusion.fusion import Fusion
 from pykeen_ate.fusion.pairs import Queries
 from pykeen_ate.threads import one_thread
@@ -28,26 +27,27 @@ _FEWEST_QUERIES = 24
 
 
 @torch.no_grad()
-def score_entities(fusion: Fusion, evidence: Evidence, anchors: np.ndarray, relations: np.ndarray) -> Tensor:
+def score_entities(fusion: Fusion, extractor: FeatureExtractor, anchors: np.ndarray, relations: np.ndarray) -> Tensor:
     """Score all entities for queries with directed relations, to shape ``(batch, entities)``.
 
     Answers that the graph has score between 1 and 2, and the shortlist gets its log-probabilities. All others score
     below :data:`FLOOR`, in the order of the sources' summed scores.
     """
     keys, positions = np.unique(Queries(anchors, relations).keys, return_inverse=True)
-    device = fusion.prior.gate.mean.device
-    count = max(1, math.ceil(len(keys) / QUERIES_PER_BATCH), min(evidence.workers, len(keys) // _FEWEST_QUERIES))
+    count = max(1, math.ceil(len(keys) / QUERIES_PER_BATCH), min(extractor.workers, len(keys) // _FEWEST_QUERIES))
     batches = np.array_split(keys, count) if len(keys) else []
     with one_thread() if len(keys) < _FEWEST_QUERIES else contextlib.nullcontext():
-        parts = [*evidence.map(lambda batch: _score_batch(fusion, evidence, Queries.from_keys(batch), device), batches)]
-    empty = torch.empty(0, evidence.graph.num_entities, device=device)
+        parts = [*extractor.map(lambda batch: _score_batch(fusion, extractor, Queries.from_keys(batch)), batches)]
+    empty = torch.empty(0, extractor.graph.num_entities, device=fusion.device)
     scores = parts[0] if len(parts) == 1 else torch.cat([empty, *parts])
-    return scores if np.array_equal(positions, np.arange(len(keys))) else scores[torch.as_tensor(positions).to(device)]
+    is_in_order = np.array_equal(positions, np.arange(len(keys)))
+    return scores if is_in_order else scores[torch.as_tensor(positions, device=fusion.device)]
 
 
-def _score_batch(fusion: Fusion, evidence: Evidence, queries: Queries, device: torch.device) -> Tensor:
-    scores = evidence.score_all(queries, device)  # first, so that the shortlist is drawn from these scores
-    graph, ranking = evidence.graph, fusion.rank(evidence, queries)
+def _score_batch(fusion: Fusion, extractor: FeatureExtractor, queries: Queries) -> Tensor:
+    device = fusion.device
+    scores = extractor.score_all(queries, device)  # first, so that the shortlist is drawn from these scores
+    graph, ranking = extractor.graph, fusion.rank(extractor, queries)
     num_old = graph.num_entities - int(graph.is_added.sum())
     scores -= scores[:, :num_old].amax(dim=1, keepdim=True)
     known = tuple(torch.as_tensor(ids, device=device) for ids in graph.answers(queries.anchors, queries.relations))
@@ -58,7 +58,7 @@ def _score_batch(fusion: Fusion, evidence: Evidence, queries: Queries, device: t
     return scores.index_put_(known, known_scores)
 
 
-def classification_logits(fusion: Fusion, evidence: Evidence, triples: np.ndarray) -> np.ndarray:
+def classification_logits(fusion: Fusion, extractor: FeatureExtractor, triples: np.ndarray) -> np.ndarray:
     """Give the logit that each of ``(n, 3)`` triples is true. One that the graph states is as good as certain."""
-    logits = fusion.classify(evidence, triples)
-    return np.where(evidence.graph.has_triples(triples), logits.clip(min=0) + _KNOWN_LOGIT, logits)
+    logits = fusion.classify(extractor, triples)
+    return np.where(extractor.graph.has_triples(triples), logits.clip(min=0) + _KNOWN_LOGIT, logits)

@@ -1,5 +1,6 @@
 """Unit vectors of entities, dense or sparse."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self, TypeAlias
 
@@ -16,6 +17,7 @@ __all__ = [
     "TfIdf",
     "by_term",
     "heaviest_terms",
+    "largest_products",
     "products_with",
     "profiles",
     "row_products",
@@ -30,6 +32,8 @@ _MAX_TERMS, _MAX_MEMBERS = 64, 32
 #: A term that more entities have does not help to find neighbours, and would make the search quadratic.
 _MAX_BEARERS = 1000
 _TINY = 1e-9
+#: A product of sparse tables is formed for so many rows at a time, since each may have thousands of entries.
+_ROWS_PER_PRODUCT = 128
 #: The most cells of a dense table of a batch's terms.
 _MAX_CELLS = 2**21
 #: Among more entities, few profiles but those of the hubs are needed twice, so fewer are kept.
@@ -197,10 +201,27 @@ def row_products(left: Rows, rows: np.ndarray, right: Rows, others: np.ndarray) 
     return left[rows].multiply(right[others]).sum(axis=1).astype(np.float32)
 
 
-def by_term(rows: sparse.csr_array) -> sparse.csr_matrix:
+def by_term(rows: sparse.csr_array) -> sparse.csr_array:
     """Index rows for a search, to shape ``(terms, rows)``. The commonest terms are left out."""
-    index = sparse.csr_matrix(rows.T)
+    index = sparse.csr_array(rows.T.tocsr())
     bearers = np.diff(index.indptr)
     index.data[np.repeat(bearers > _MAX_BEARERS, bearers)] = 0
     index.eliminate_zeros()
     return index
+
+
+def largest_products(
+    rows: sparse.csr_array, index: sparse.csr_array, k: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """List the ``k`` largest entries in each row of ``rows @ index``: each one's row, its column and its value."""
+    parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
+    for first in range(0, rows.shape[0], _ROWS_PER_PRODUCT):
+        products = rows[first : first + _ROWS_PER_PRODUCT] @ index
+        cells = [
+            start + products.data[start:end].argpartition(-k)[-k:] if end - start > k else np.arange(start, end)
+            for start, end in itertools.pairwise(products.indptr.tolist())
+        ]
+        owners, kept = np.repeat(np.arange(len(cells)), [len(own) for own in cells]), np.concatenate(cells)
+        parts.append((first + owners, products.indices[kept], products.data[kept]))
+    owners, columns, values = map(np.concatenate, zip(*parts, strict=True))
+    return owners, columns, values

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import sparse
 
@@ -18,6 +19,8 @@ from pykeen_ate.fusion.text_links import MentionPlaces
 from pykeen_ate.mentions import Mentions, link_descriptions, link_new_entities
 from pykeen_ate.mentions.linker import Linker
 from pykeen_ate.nn.text_vectors import FrozenText
+from pykeen_ate.progress import stage
+from pykeen_ate.text.resolve import VectorSource
 from pykeen_ate.text.table import TextRecord, TextTable
 from pykeen_ate.text.tokens import stem, tokenize
 
@@ -25,6 +28,8 @@ __all__ = ["Text"]
 
 #: Likeness of meaning is measured in so many of the text vectors' principal components.
 MEANING_DIM = 192
+#: What is encoded of each entity, and how many principal components of that are kept.
+_VIEWS, _DIM = ("passage", "names"), 512
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +45,14 @@ class Text:
     original: "Text | None" = None
     #: The tables that a run stored.
     stored: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls, entities: TextTable, encoder: VectorSource | None = None, mentions: Mentions | None = None, **options: Any
+    ) -> Self:
+        """Encode the entities' text. The options are those of :meth:`FrozenText.fit`."""
+        with stage("Encoding the text"):
+            return cls(entities, mentions, FrozenText.fit(entities, encoder, views=_VIEWS, max_dim=_DIM, **options))
 
     @property
     def num_old(self) -> int:
@@ -134,6 +147,12 @@ class Text:
         own = np.array([bool(record.description) for record in self._own_records], dtype=bool)
         return own if self.original is None else np.concatenate([self.original.is_described, own])
 
+    @cached_property
+    def types(self) -> np.ndarray:
+        """A number for each entity's set of types, or -1 if it has none."""
+        sets = [frozenset(map(str.casefold, record.types)) or None for record in self.entities]
+        return pd.factorize(pd.Series(sets, dtype=object))[0]
+
     @property
     def _own_records(self) -> Sequence[TextRecord]:
         """The added entities, or all if none was added."""
@@ -165,18 +184,22 @@ class Text:
             return getattr(self.original, name).extended(rows)
         return ListedSpace(rows, *self.stored[name]) if name in self.stored else ListedSpace.index(rows)
 
-    def save_indexes(self, folder: Path) -> None:
-        """Write the tables that take long to compute into an existing folder."""
+    def save(self, folder: Path) -> None:
+        """Write the vectors, the mentions and the tables that take long to compute into an existing folder."""
+        assert self.encoded is not None
+        self.encoded.save(folder / "text")
+        self.mentions.save(folder / "mentions")
         spaces = {"meaning": self.meaning, "words": self.words, "letters": self.letters}
         groups: dict[str, Sequence[Any]] = {name: (x.neighbours, x.likeness) for name, x in spaces.items()}
-        groups |= {
-            name: (x.weights, rows) for name, (x, rows) in {"_stems": self._stems, "_letters": self._letters}.items()
-        }
+        for name, (weigher, rows) in {"_stems": self._stems, "_letters": self._letters}.items():
+            groups[name] = weigher.weights, rows
         save_indexes({**groups, "terms": self.terms, "places": self.places}, folder)
 
-    def with_saved_indexes(self, folder: Path) -> Self:
-        """Take what :meth:`save_indexes` wrote, if it wrote there."""
-        return dataclasses.replace(self, stored=load_indexes(folder))
+    @classmethod
+    def load(cls, entities: TextTable, folder: Path) -> Self:
+        """Read what :meth:`save` wrote. Mentions and tables that the folder lacks are computed when needed."""
+        mentions = Mentions.load(folder / "mentions") if (folder / "mentions").is_dir() else None
+        return cls(entities, mentions, FrozenText.load(folder / "text", views=_VIEWS), stored=load_indexes(folder))
 
 
 def _label(record: TextRecord) -> str:

@@ -5,7 +5,6 @@ from pykeen.models import model_resolver
 
 from pykeen_ate.models.ate import AATE, ATE
 from pykeen_ate.models.fast import FastComplEx, FastTransE, FastTransH, FastTransR
-from pykeen_ate.models.fusion import TextFusion, ZeroShotFusion
 from pykeen_ate.models.nltranse import NLTransE
 from pykeen_ate.models.presets import get_preset
 
@@ -17,10 +16,8 @@ __all__ = [
     "FastTransH",
     "FastTransR",
     "NLTransE",
-    "TextFusion",
-    "ZeroShotFusion",
     "get_preset",
 ]
 
-for _model in (AATE, ATE, FastComplEx, FastTransE, FastTransH, FastTransR, NLTransE, TextFusion, ZeroShotFusion):
+for _model in (AATE, ATE, FastComplEx, FastTransE, FastTransH, FastTransR, NLTransE):
     model_resolver.register(_model)

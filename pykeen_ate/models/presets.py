@@ -21,24 +21,7 @@ from pykeen_ate.models.staged import Splits
 from pykeen_ate.text.resolve import default_encoder
 from pykeen_ate.text.table import TextTable
 
-__all__ = ["BASES", "MODELS", "base_preset", "get_preset", "nltranse_preset", "paper_base_preset", "towers_preset"]
-
-
-def towers_preset(factory: CoreTriplesFactory, *, epochs: int | None = None) -> Config:
-    """Give the training settings of TextFusion's description model."""
-    batch_size = batch_size_for(factory.num_triples, steps=50, largest=512)
-    # The fewer triples an entity has, the more its text has to say, and the more epochs it takes to be read as often.
-    for_text = min(24 * factory.num_entities, 1e6) / factory.num_triples
-    # After more than four it remembers the old entities, and the ranker then trusts it too much with new ones.
-    limit = clip(max(1200 * batch_size / factory.num_triples, for_text), 2, 4)
-    epochs = limit if epochs is None else min(epochs, limit)
-    return {
-        "loss": "SampledSoftmax",
-        "loss_kwargs": {},
-        "optimizer_kwargs": {"dense_lr": 2e-3, "weight_decay": 0.05},
-        **training(epochs, batch_size, num_negatives=256, epoch_size=400_000),
-        **annealing(epochs),
-    }
+__all__ = ["BASES", "MODELS", "base_preset", "get_preset", "nltranse_preset", "paper_base_preset"]
 
 
 def _base_for(base: str, factory: CoreTriplesFactory, task: str) -> Config:
@@ -162,17 +145,12 @@ def get_preset(
         pipeline = _paper_preset(model, base or "TransE", epochs, task)
     elif model in ("ATE", "AATE"):
         pipeline = _ate_preset(model, base or "TransE", factory, epochs, task)
-    elif model == "TextFusion" and not is_inductive:
-        # The pipeline's loop trains the description model, so the model need not.
-        options = {"base_epochs": epochs, "description_epochs": 0} | ({"base": choose_base(base)} if base else {})
-        pipeline = {"model": model, "model_kwargs": options, **towers_preset(factory, epochs=epochs)}
     elif model.endswith("Fusion"):
-        # The pipeline's loop has nothing to train.
-        pipeline = {
-            "model": model,
-            "model_kwargs": {"base": base} if base else {},
-            **training(epochs=0, batch_size=256),
-        }
+        options: Config = {"base": choose_base(base)} if base else {}
+        if model == "TextFusion" and not is_inductive:
+            options |= {"base_epochs": epochs, "description_epochs": epochs}
+        # The model's `fit` does all the training, so the pipeline's loop only has to call it.
+        pipeline = {"model": model, "model_kwargs": options, **training(epochs=0, batch_size=256)}
     elif model == "NLTransE":
         pipeline = with_epochs(nltranse_preset(factory, make_context(factory).entities, epochs), epochs)
     else:

@@ -1,14 +1,36 @@
 """What a model can offer beyond PyKEEN's scoring methods."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from torch import Tensor
 
-from pykeen_ate.fusion.explaining import Attention, Reasons
+from pykeen_ate import mentions
 from pykeen_ate.text.table import TextTable
 
 __all__ = ["AddsEntities", "Attention", "Explains", "HasResources", "Reasons"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Attention:
+    """How a text's words were weighed."""
+
+    #: ``"head"``, ``"mention"`` or ``"tail"``
+    role: str
+    words: list[str]
+    weights: list[float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reasons:
+    """Why a triple scores as it does."""
+
+    #: What each source of evidence adds to the score, or takes from it.
+    contributions: dict[str, float]
+    #: The sentences that were read, the most telling first.
+    sentences: list[mentions.Evidence]
+    attention: list[Attention] = dataclasses.field(default_factory=list)
 
 
 @runtime_checkable

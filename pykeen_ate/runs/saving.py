@@ -20,13 +20,13 @@ from pykeen_ate.datasets.context import make_context
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import Calibration, DetailedRankResults, classification_scores
 from pykeen_ate.graph.splits import sample_rows
-from pykeen_ate.models.fusion import FusionModel
 from pykeen_ate.runs.calibration import fit_calibration
 from pykeen_ate.runs.folder import FORMAT_VERSION, MANIFEST, check_run, new_run, read_json, write_json
 from pykeen_ate.runs.graph import RunGraph, to_triples
-from pykeen_ate.runs.migrations import has_outdated_gates
+from pykeen_ate.runs.old_fusion import refit_if_outdated
 from pykeen_ate.runs.old_schemas import migrate_schema
 from pykeen_ate.runs.weights import SETTINGS, WEIGHTS, load_model, save_model
+from pykeen_ate.text_fusion import FusionModel
 
 __all__ = ["Run", "choose_device", "read_run", "save", "write_run"]
 
@@ -137,7 +137,7 @@ def _read(folder: Path, files: set[str], version: int) -> Run:
     return Run(
         model,
         graph,
-        fit_calibration(model, graph) if has_outdated_gates(model) else stored,  # this fits the gates first
+        fit_calibration(model, graph) if refit_if_outdated(model) else stored,
         results=read_json(folder / PipelineResult.RESULT_FILE_NAME),
         ranks=pd.read_parquet(folder / RANKS) if RANKS in files else None,
     )
@@ -154,13 +154,13 @@ def _probe(model: Model, graph: RunGraph) -> Tensor:
 def _check_rebuilt(folder: Path, model: Model, graph: RunGraph) -> None:
     def probe(own: Model, own_graph: RunGraph) -> Tensor:
         if isinstance(own, FusionModel) and own.num_entities > _MAX_CHECKED_WHOLE:
-            # Its evidence would take the memory twice. Of its parts, only a base is rebuilt from the user's settings.
+            # Scoring with both would take the memory twice. Only the base is rebuilt from the user's settings.
             return _probe(own.base, own_graph) if hasattr(own, "base") else torch.empty(0)  # type: ignore[arg-type]
         return _probe(own, own_graph)
 
     expected = probe(model, graph)
     if isinstance(model, FusionModel):
-        model.forget_evidence()
+        model.free_memory()
     try:
         rebuilt = _read(folder, {path.name for path in folder.iterdir()}, FORMAT_VERSION)
         if not torch.allclose(probe(rebuilt.model.to(model.device), rebuilt.graph), expected, rtol=1e-4, atol=1e-5):

@@ -21,12 +21,13 @@ from torch import Tensor
 
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.edges import Edges
-from pykeen_ate.models import ATE, TextFusion
+from pykeen_ate.models import ATE
 from pykeen_ate.models.protocols import HasResources
 from pykeen_ate.models.staged import StagedModel
 from pykeen_ate.runs.folder import read_json, write_json
 from pykeen_ate.runs.graph import RunGraph
 from pykeen_ate.runs.migrations import held_out_in_format_1, migrate_settings, migrate_weights
+from pykeen_ate.text_fusion import TextFusion
 
 __all__ = ["load_model", "save_model"]
 
@@ -114,7 +115,8 @@ def load_model(folder: Path, graph: RunGraph, version: int) -> Model:
     if different := sorted(weights.keys() ^ _weights(model).keys()):
         raise ValueError(f"the weights do not fit the model, for instance in {different[0]}")
     model.load_state_dict(weights, strict=False)
-    if not getattr(model, "is_pretrained", True):  # it would train itself at the first question
+    # It would train itself at the first question.
+    if not (getattr(model, "is_pretrained", True) and getattr(model, "is_fitted", True)):
         raise ValueError("the model is not trained")
     return model.eval()
 

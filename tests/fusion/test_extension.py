@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import pykeen_ate
-from pykeen_ate.fusion import Proposal, Source, View, source_resolver
+from pykeen_ate.fusion import Candidates, Source, View, source_resolver
 from pykeen_ate.fusion.sources import GraphSource
 from pykeen_ate.graph.graph import Graph
 from tests.toy import toy_dataset
@@ -33,7 +33,7 @@ class Oracle(Source, torch.nn.Module):
 class OracleView(View):
     def propose(self, queries):
         owners, answers = Oracle.facts.answers(queries.anchors, queries.relations)
-        yield Proposal(owners, answers, np.ones(len(owners)))
+        yield Candidates(owners, answers, np.ones(len(owners)))
 
     def describe(self, pairs):
         return {"knows": Oracle.scale * Oracle.facts.contains(*pairs.edges.T)}
@@ -69,7 +69,7 @@ def scores(model, dataset):
 def test_an_outside_source_is_fitted_heard_and_stored(trained, run, dataset):
     model = pykeen_ate.load(run).model
     torch.testing.assert_close(scores(model, dataset), scores(trained[0].model, dataset))
-    assert model.fusion.sources["oracle"].triples_seen == dataset.training.num_triples
+    assert model.fusion.sources["oracle"].triples_seen == dataset.training.num_triples - len(model.masked)
     assert np.mean([reasons.contributions["oracle"] for reasons in model.explain(dataset.testing.mapped_triples)]) > 0.5
 
 
@@ -87,7 +87,7 @@ def test_a_further_column_changes_no_stored_score(trained, run, dataset, monkeyp
     torch.testing.assert_close(scores(pykeen_ate.load(run).model, dataset), scores(trained[0].model, dataset))
 
 
-def test_a_new_version_of_a_column_has_the_gates_fitted_again(trained, run, dataset, monkeypatch, caplog):
+def test_a_new_version_of_a_column_has_the_reranker_fitted_again(trained, run, dataset, monkeypatch, caplog):
     expected = scores(trained[0].model, dataset)
     monkeypatch.setattr(Oracle, "scale", -1.0)
     assert not torch.allclose(scores(pykeen_ate.load(run).model, dataset), expected, atol=0.5)
@@ -97,7 +97,7 @@ def test_a_new_version_of_a_column_has_the_gates_fitted_again(trained, run, data
     assert np.mean([reasons.contributions["oracle"] for reasons in model.explain(dataset.testing.mapped_triples)]) > 0.5
 
 
-def test_a_new_version_that_the_shipped_gate_does_not_know_is_refused(run, monkeypatch):
+def test_a_new_version_that_the_shipped_reranker_does_not_know_is_refused(run, monkeypatch):
     monkeypatch.setattr(GraphSource, "version", 2)
-    with pytest.raises(pykeen_ate.InputError, match="pretrained on other columns"):
+    with pytest.raises(pykeen_ate.InputError, match="pretrained on other features"):
         pykeen_ate.load(run)

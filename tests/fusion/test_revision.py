@@ -1,20 +1,18 @@
-"""Evidence that is revised after a change, against evidence that is made afresh."""
+"""Features that are revised after a change, against those that are computed afresh."""
 
 import dataclasses
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pykeen_ate.fusion import Advisor, Pairs, Queries, Text, revision, source_resolver
-from pykeen_ate.fusion.evidence import Evidence
+from pykeen_ate.fusion.features import FeatureExtractor
 from pykeen_ate.fusion.fusion import Fusion
-from pykeen_ate.fusion.mention_reader import MentionReader
-from pykeen_ate.fusion.prior import Prior
+from pykeen_ate.fusion.pretrained import Pretrained
 from pykeen_ate.fusion.revision import Revision
-from pykeen_ate.fusion.sources import COUNTED, FOR_THE_RANKER, MentionSource
+from pykeen_ate.fusion.sources import BUILT_IN, COUNTED, LEARNED
 from pykeen_ate.fusion.text_links import MentionPlaces
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.logic import Logic
@@ -41,13 +39,13 @@ def triples(rng, count, size):
     return rng.integers([size, RELATIONS, size], size=(count, 3))
 
 
-def everything(evidence):
+def everything(extractor):
     """The shortlists of all queries, and the columns of all pairs."""
-    size = evidence.graph.num_entities
+    size = extractor.graph.num_entities
     queries = Queries(*np.divmod(np.arange(size * 2 * RELATIONS), 2 * RELATIONS))
     pairs = Pairs(queries, *np.divmod(np.arange(len(queries) * size), size))
-    listed, ranks = evidence.shortlist(queries)
-    return {"listed": listed.edges, "ranks": ranks, **evidence.describe(pairs)}
+    listed, ranks = extractor.shortlist(queries)
+    return {"listed": listed.edges, "ranks": ranks, **extractor.describe(pairs)}
 
 
 def assert_alike(one, other):
@@ -61,20 +59,19 @@ def start():
     entities = records(rng, SIZE)
     text = Text(entities, encoded=FrozenText.fit(entities, "skipgram", views=["passage"], max_dim=8))
     graph = Graph(triples(rng, 260, SIZE), SIZE, RELATIONS)
-    torch.manual_seed(0)
-    reader = MentionSource(MentionReader(text.mentions, 2 * RELATIONS))
-    return Evidence([reader, *map(source_resolver.make, (*COUNTED, *FOR_THE_RANKER))], graph, text), text
+    sources = [source_resolver.make(name) for name in BUILT_IN if name not in LEARNED]
+    return FeatureExtractor(sources, graph, text), text
 
 
 @quick
 @given(st.integers(0, 1000), st.integers(0, 3), st.integers(0, 8), st.integers(0, 4))
-def test_revised_evidence_is_fresh_evidence(start, seed, entities, added, removed):
-    (evidence, text), rng = start, np.random.default_rng(seed)
+def test_revised_features_are_fresh_features(start, seed, entities, added, removed):
+    (extractor, text), rng = start, np.random.default_rng(seed)
     if entities:
         text = text.extended(records(rng, entities, [*WORDS, "acorn"], "new"))
-    graph = evidence.graph.resized(SIZE + entities).with_triples(triples(rng, added, SIZE + entities))
-    graph = graph.without_triples(rng.choice(evidence.graph.triples, removed))
-    revised = evidence.revised(Revision(evidence.graph, graph, text))
+    graph = extractor.graph.resized(SIZE + entities).with_triples(triples(rng, added, SIZE + entities))
+    graph = graph.without_triples(rng.choice(extractor.graph.triples, removed))
+    revised = extractor.revised(Revision(extractor.graph, graph, text))
 
     added_rows = link_new_entities(start[1].entities, TextTable([*text.entities][SIZE:]))
     mentions = Mentions.concatenate([start[1].mentions, added_rows])
@@ -82,7 +79,9 @@ def test_revised_evidence_is_fresh_evidence(start, seed, entities, added, remove
     places = MentionPlaces.find(mentions, SIZE, SIZE + entities)._replace(by_entity=text.places.by_entity)
     afresh = dataclasses.replace(text, stored={"places": places})
     vars(afresh)["mentions"] = mentions
-    fresh = Evidence(evidence.sources, Graph(graph.triples, SIZE + entities, RELATIONS, graph.is_added), afresh)
+    fresh = FeatureExtractor(
+        extractor.sources, Graph(graph.triples, SIZE + entities, RELATIONS, graph.is_added), afresh
+    )
     assert_alike(everything(fresh), everything(revised))
 
 
@@ -100,41 +99,41 @@ def test_each_entity_keeps_its_rows_in_order_and_gains_the_new_ones(start, seed)
     )
 
 
-def test_revising_leaves_the_first_evidence_as_it_was(start):
-    (evidence, text), rng = start, np.random.default_rng(1)
-    before, text = everything(evidence), text.extended(records(rng, 2, prefix="new"))
-    graph = evidence.graph.resized(SIZE + 2).with_triples(triples(rng, 9, SIZE + 2))
-    everything(evidence.revised(Revision(evidence.graph, graph.without_triples(graph.triples[:3]), text)))
-    assert_alike(before, everything(evidence))
+def test_revising_leaves_the_first_extractor_as_it_was(start):
+    (extractor, text), rng = start, np.random.default_rng(1)
+    before, text = everything(extractor), text.extended(records(rng, 2, prefix="new"))
+    graph = extractor.graph.resized(SIZE + 2).with_triples(triples(rng, 9, SIZE + 2))
+    everything(extractor.revised(Revision(extractor.graph, graph.without_triples(graph.triples[:3]), text)))
+    assert_alike(before, everything(extractor))
 
 
 def test_a_large_graph_keeps_its_rules_only_through_a_few_additions(start, monkeypatch):
     monkeypatch.setattr(revision, "MIN_TRIPLES", 100)
-    evidence, text = start
-    graph, rules = evidence.graph, evidence.views["paths"].rules
+    extractor, text = start
+    graph, rules = extractor.graph, extractor.views["paths"].rules
     missing = np.array([[0, 0, tail] for tail in range(1, SIZE) if not graph.has_triples([0, 0, tail])[0]])
 
     def revise(other):
-        return evidence.revised(Revision(graph, other, text))
+        return extractor.revised(Revision(graph, other, text))
 
     one_more = revise(graph.with_triples(missing[:1]))
     assert one_more.views["paths"].rules is rules
-    found, fresh = everything(one_more), everything(Evidence(evidence.sources, one_more.graph, text))
+    found, fresh = everything(one_more), everything(FeatureExtractor(extractor.sources, one_more.graph, text))
     assert_alike({name: x for name, x in fresh.items() if name.endswith((": paths", ": degree", ": links"))}, found)
     assert revise(graph.with_triples(missing[:5])).views["paths"].rules is not rules
     assert revise(graph.without_triples(graph.triples[:1])).views["paths"].rules is not rules
 
 
-def test_an_advisor_revises_the_first_evidence_whatever_came_between(start, monkeypatch):
-    evidence, text = start
-    graph, looks = evidence.graph, []
-    fusion = Fusion([*map(source_resolver.make, COUNTED)], RELATIONS, Prior.load(), has_ranker=False)
+def test_an_advisor_revises_the_first_extractor_whatever_came_between(start, monkeypatch):
+    extractor, text = start
+    graph, looks = extractor.graph, []
+    fusion = Fusion([*map(source_resolver.make, COUNTED)], Pretrained.load(), RELATIONS)
     logic, queries = Logic(graph, Schema(), {}, {}), (np.arange(SIZE), np.zeros(SIZE, int))
     changed = graph.with_triples([[0, 0, 1]]).without_triples(graph.triples[-1:])
-    expected = Advisor(fusion, text, logic.over(changed)).scores(*queries)
+    expected = Advisor(lambda: fusion, text, logic.over(changed)).scores(*queries)
 
-    monkeypatch.setattr(fusion, "evidence", lambda *args: looks.append(args) or Fusion.evidence(fusion, *args))
-    between = Advisor(fusion, text, logic).over(graph.with_triples([[2, 1, 3]]))
+    monkeypatch.setattr(fusion, "extractor", lambda *args: looks.append(args) or Fusion.extractor(fusion, *args))
+    between = Advisor(lambda: fusion, text, logic).over(graph.with_triples([[2, 1, 3]]))
     assert not np.allclose(between.scores(*queries), expected)
     np.testing.assert_allclose(between.over(changed).scores(*queries), expected, atol=1e-4)
     assert len(looks) == 1

@@ -17,20 +17,20 @@ from scipy import sparse
 import pykeen_ate
 from pykeen_ate import storage
 from pykeen_ate.fusion import Pairs, Text, neighbours, retrieval
-from pykeen_ate.fusion.evidence import Evidence
+from pykeen_ate.fusion.features import FeatureExtractor
 from pykeen_ate.fusion.indexes import load_indexes
 from pykeen_ate.fusion.neighbours import ListedSpace
+from pykeen_ate.fusion.network import FeatureNetwork
 from pykeen_ate.fusion.on_demand import OnDemand
 from pykeen_ate.fusion.pairs import ranks_among_old
-from pykeen_ate.fusion.retrieval import Table, largest, retrieve
+from pykeen_ate.fusion.retrieval import VectorTable, largest, retrieve
 from pykeen_ate.fusion.sources import DescriptionSource
 from pykeen_ate.fusion.spaces import Profiles, TfIdf, products_with, unit_rows
 from pykeen_ate.fusion.text_links import MentionPlaces
+from pykeen_ate.fusion.towers import Towers
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.splits import sorted_rows, unique_rows
-from pykeen_ate.nn.gate import Gate
 from pykeen_ate.nn.text_vectors import FrozenText
-from pykeen_ate.nn.towers import Towers
 from pykeen_ate.text.table import TextRecord, TextTable
 from tests.toy import all_scores, toy_dataset
 
@@ -93,7 +93,7 @@ def test_a_table_and_its_pass_in_bfloat16_give_what_a_plain_matrix_does(monkeypa
     others = np.array([7, 5001]), 3 * torch.randn(2, 16)
     plain = torch.cat([shared.float() * scale.unsqueeze(1), torch.zeros(3, 16)])
     plain[others[0]] = others[1]
-    table, scores = Table(shared, 5003, scale, others), queries @ plain.T
+    table, scores = VectorTable(shared, 5003, scale, others), queries @ plain.T
     torch.testing.assert_close(table.rows(np.arange(5003)), plain)
     torch.testing.assert_close(table.products(queries[:, 0]), scores[:, 0])
     owners, entities = np.repeat(np.arange(20), 4), np.tile([3, 7, 5001, 5002], 20)
@@ -139,21 +139,22 @@ def test_rows_on_demand_are_right_in_any_room_and_computed_once_if_they_fit(ques
     assert room < table.nbytes or len(computed) == len(set(computed))
 
 
-def test_a_gate_scores_standardised_features():
+@torch.no_grad()
+def test_a_network_scores_standardised_features_and_scores_alike_when_it_is_extended():
     torch.manual_seed(0)
-    gate, features, relations = Gate(5, 3, hidden_dim=4), 3 * torch.randn(2, 7, 5) + 10, torch.tensor([2, 0])
-    gate.restart(features[0])
-    for weights in (gate.shared, gate.relations, gate.second_bias):
-        weights.normal_()
+    network, features, relations = FeatureNetwork("abcde", 4, 3), 3 * torch.randn(2, 7, 5) + 10, torch.tensor([2, 0])
+    network.standardise(features[0])
+    network.output.normal_()
+    wider, further = network.extended("xbya", 3), torch.cat([features, torch.randn(2, 7, 2)], dim=2)
+    wider.standardise(further[1], start=5)
+    assert wider.names == tuple("abcdexy")
+    torch.testing.assert_close(wider(further, relations), network(features, relations))
+
     standard = (features - features[0].mean(dim=0)) / features[0].std(dim=0)
-    shift, weights, bias = (gate.shared + 0.3 * gate.relations[relations]).unsqueeze(1).split([4, 7, 1], dim=2)
-    hidden = ((standard @ gate.first + shift).relu() @ gate.second + gate.second_bias).relu()
-    expected = (torch.cat([standard, hidden], dim=2) * weights).sum(dim=2) + bias[..., 0]
-    torch.testing.assert_close(gate(features, relations), expected, atol=1e-4, rtol=1e-4)
-    wider, further = Gate(7, 3, hidden_dim=4), torch.cat([torch.randn(2, 7, 2), features.flip(2)], dim=2)
-    wider.take_over(gate, "xyedcba", "abcde", further[1])
-    with torch.no_grad():
-        torch.testing.assert_close(wider(further, relations), expected, atol=1e-4, rtol=1e-4)
+    shift, output = (0.3 * network.relations.normal_()[relations]).unsqueeze(1).split([4, 8], dim=2)
+    hidden = network.second((network.first(standard) + shift).relu()).relu()
+    expected = (torch.cat([standard, hidden, torch.ones(2, 7, 1)], dim=2) * (network.output + output)).sum(dim=2)
+    torch.testing.assert_close(network(features, relations), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_a_loaded_run_answers_from_its_stored_indexes(result, run, monkeypatch):
@@ -210,7 +211,7 @@ def test_the_prepared_query_tower_describes_as_the_plain_one(monkeypatch):
     edges = np.array([[0, 1, 2], [size - 1, 0, 3], [4, 3, size - 1]])
     for most in (size, 0):
         monkeypatch.setattr("pykeen_ate.fusion.sources.learned._MAX_PREPARED", most)
-        evidence = Evidence([DescriptionSource(towers)], Graph([], size, 2), text)
-        assert len(evidence.views["descriptions"].prepared) == min(most, size - 1)
-        columns.append(np.stack([*evidence.describe(Pairs.of_edges(edges)).values()]))
+        extractor = FeatureExtractor([DescriptionSource(towers)], Graph([], size, 2), text)
+        assert len(extractor.views["descriptions"].prepared) == min(most, size - 1)
+        columns.append(np.stack([*extractor.describe(Pairs.of_edges(edges)).values()]))
     np.testing.assert_allclose(*columns, atol=0.01)

@@ -5,22 +5,22 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import torch
 from scipy import sparse
 
 from pykeen_ate.fusion import Pairs, Queries, Text, source_resolver
-from pykeen_ate.fusion.evidence import Evidence
-from pykeen_ate.fusion.layout import Layout
+from pykeen_ate.fusion.advice.calibration import FEATURES
+from pykeen_ate.fusion.features import FeatureExtractor, feature_names
 from pykeen_ate.fusion.neighbours import NEIGHBOURS
-from pykeen_ate.fusion.prior import SHIPPED, Prior
-from pykeen_ate.fusion.sources import COUNTED, FOR_THE_RANKER
-from pykeen_ate.fusion.spaces import heaviest_terms, profiles, row_products, unit_rows
+from pykeen_ate.fusion.pretrained import SHIPPED, Pretrained
+from pykeen_ate.fusion.sources import BUILT_IN, COUNTED, LEARNED
+from pykeen_ate.fusion.spaces import heaviest_terms, largest_products, profiles, row_products, unit_rows
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.nn.text_vectors import FrozenText
 from pykeen_ate.text.table import TextRecord, TextTable
 from tests.toy import NAMES, toy_dataset
 
 SIZE = 50
+UNTRAINED = [name for name in BUILT_IN if name not in LEARNED]
 QUERIES = Queries(np.array([3, 3, 8, 20]), np.array([0, 3, 1, 2]))
 
 
@@ -43,7 +43,7 @@ def toy():
     return Graph(dataset.training.mapped_triples, SIZE, 2), text
 
 
-@pytest.mark.parametrize("name", [*COUNTED, *FOR_THE_RANKER])
+@pytest.mark.parametrize("name", UNTRAINED)
 def test_a_pair_is_described_alike_alone_and_after_entities_are_added(name, toy):
     graph, text = toy
     source, pairs = source_resolver.make(name), all_pairs(QUERIES)
@@ -61,12 +61,15 @@ def test_a_pair_is_described_alike_alone_and_after_entities_are_added(name, toy)
             np.testing.assert_allclose(other[column], values, atol=1e-4, err_msg=column)
 
 
-@pytest.mark.parametrize("name", [*COUNTED, *FOR_THE_RANKER])
+@pytest.mark.parametrize("name", UNTRAINED)
 def test_a_source_takes_a_graph_without_edges_or_text(name):
     graph, text = Graph([], 2, 1), Text(table("", ""))
-    evidence, queries = Evidence([source_resolver.make(name)], graph, text), Queries(np.array([0]), np.array([1]))
-    assert len(evidence.shortlist(queries)[0]) <= 2
-    assert all(np.isfinite(values).all() for values in evidence.describe(all_pairs(queries, 2)).values())
+    extractor, queries = (
+        FeatureExtractor([source_resolver.make(name)], graph, text),
+        Queries(np.array([0]), np.array([1])),
+    )
+    assert len(extractor.shortlist(queries)[0]) <= 2
+    assert all(np.isfinite(values).all() for values in extractor.describe(all_pairs(queries, 2)).values())
 
 
 def test_no_table_grows_with_entities_times_relations():
@@ -75,18 +78,30 @@ def test_no_table_grows_with_entities_times_relations():
     graph = Graph(rng.integers(size, size=(size, 3)) % [size, 10_000, size], size * 10, 10_000)
     sources = [source_resolver.make(name) for name in ("graph", "paths", "neighbours")]
     tracemalloc.start()
-    evidence = Evidence(sources, graph, None)
-    columns = evidence.describe(evidence.shortlist(Queries(graph.anchors[:8], graph.relations[:8]))[0])
+    extractor = FeatureExtractor(sources, graph, None)
+    columns = extractor.describe(extractor.shortlist(Queries(graph.anchors[:8], graph.relations[:8]))[0])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**29
     assert columns["graph / anchor: links"].all()
 
 
-def test_the_shipped_gate_fits_the_columns():
-    assert Prior.load().layout == Layout.of(map(source_resolver.lookup, COUNTED))
+def test_the_shipped_weights_fit_the_features():
+    pretrained = Pretrained.load()
+    assert pretrained.is_current
+    assert set(pretrained.reranker.names) == set(feature_names([*map(source_resolver.make, COUNTED)]))
+    assert pretrained.calibrator.names == FEATURES
     assert SHIPPED.stat().st_size < 10**6
-    assert torch.count_nonzero(Prior.load().verdict.shared)
+
+
+@pytest.mark.parametrize("k", [1, 5, 100])
+def test_the_largest_sparse_products_are_those_of_the_dense_ones(k):
+    rows, index = (sparse.random_array(shape, density=0.1, format="csr", rng=0) for shape in ((300, 30), (30, 60)))
+    owners, columns, values = largest_products(rows, index, k)
+    dense = (rows @ index).toarray()
+    is_among_largest = (np.argsort(np.argsort(-dense)) < k) & (dense > 0)
+    assert sorted(zip(owners, columns, strict=True)) == list(zip(*is_among_largest.nonzero(), strict=True))
+    np.testing.assert_allclose(values, dense[owners, columns])
 
 
 def test_neighbours_are_the_nearest_rows(toy):

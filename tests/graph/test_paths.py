@@ -1,20 +1,16 @@
-"""Lookups, path rules, missing links and episodes, against loops over Python sets and arithmetic."""
+"""Lookups, path rules, and missing links, against loops over Python sets and arithmetic."""
 
 import collections
 import itertools
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pykeen_ate.graph.directions import Directed
-from pykeen_ate.graph.episodes import damage, hide_like, make_episode
 from pykeen_ate.graph.graph import Graph
-from pykeen_ate.graph.logic import Logic
 from pykeen_ate.graph.missing_links import MissingLinks
 from pykeen_ate.graph.paths import MAX_FIRST_STEPS, MAX_PATHS, PathRules, Walker
-from pykeen_ate.graph.schema import Schema
 
 SIZE = 6
 graphs = st.sets(st.tuples(st.integers(0, SIZE - 1), st.integers(0, 1), st.integers(0, SIZE - 1)), max_size=7)
@@ -93,51 +89,3 @@ def test_an_orphan_lacks_a_parent_and_a_hub_a_child():
     np.testing.assert_allclose(np.exp(MissingLinks(graph).log_rates(anchors, relations)), expected)
     grown = MissingLinks(graph.resized(101)).log_rates(np.append(anchors, 100), np.append(relations, 0))
     np.testing.assert_allclose(np.exp(grown), [*expected, 90.5 / 100.5])
-
-
-@pytest.fixture(scope="module")
-def tree():
-    triples = [(child, 0, (child - 1) // 4) for child in range(1, 2000)] + [(n, 1, n + 7) for n in range(0, 1900, 3)]
-    return Logic(Graph(triples, 2000, 2), Schema(broader=("is_a",)), {}, {"is_a": 0, "near": 1})
-
-
-def test_an_episode_asks_for_what_it_hides_and_hangs_a_new_terms_children_higher(tree):
-    episode = make_episode(tree, 10**6, np.random.default_rng(0))
-    graph = episode.graph
-    assert tree.graph.contains(*episode.edges.T).all()
-    assert not graph.contains(*episode.edges.T).any()
-    assert graph.is_new.sum() > 100
-    added = graph.triples[~tree.graph.has_triples(graph.triples)]
-    assert len(added) > 50
-    assert graph.is_new[(added[:, 0] - 1) // 4].all()
-    assert tree.entails(added).all()
-    anchors, relations = np.divmod(episode.idle, 2**32)
-    owners, answers = tree.graph.answers(anchors, relations)
-    assert len(owners) > 50
-    assert graph.contains(anchors[owners], relations[owners], answers).all()
-
-
-@pytest.mark.parametrize("leaves_twin", [False, True])
-def test_practice_hides_what_is_like_the_missing_triples(leaves_twin):
-    one_way = [(n, 0, n + 1) for n in range(2000)]
-    symmetric = [triple for n in range(1000) for triple in ((n, 1, n + 7), (n + 7, 1, n))]
-    missing = np.array([(n, 1, n + 9) for n in range(100)])
-    graph = Graph([*one_way, *symmetric, *(missing[:, ::-1] if leaves_twin else [])], 2001, 2)
-    episode = hide_like(graph, missing, 200, np.random.default_rng(0))
-    asked = Directed.triples(episode.edges)
-    assert len(np.unique(asked, axis=0)) == 200
-    assert graph.has_triples(asked).all()
-    assert not episode.graph.has_triples(asked).any()
-    asked = asked[asked[:, 1] == 1]
-    assert len(asked) > 0.9 * len(episode.edges)
-    twins = episode.graph.has_triples(asked[:, ::-1]).mean()
-    assert twins > 0.8 if leaves_twin else twins == 0
-
-
-def test_damage_moves_and_drops_edges_and_makes_no_orphan(tree):
-    damaged = damage(tree, np.random.default_rng(0))
-    added = damaged.triples[~tree.graph.has_triples(damaged.triples)]
-    assert tree.entails(added).sum() > 10
-    assert (~tree.entails(added)).sum() > 10
-    assert len(damaged) < len(tree.graph)
-    assert (damaged.count(np.arange(1, 2000), np.zeros(1999, dtype=int)) == 1).all()

@@ -1,7 +1,10 @@
 """The sources of evidence, and the resolver that finds them by name."""
 
-from class_resolver import ClassResolver
+from collections.abc import Mapping, Sequence
 
+from class_resolver import ClassResolver, HintOrType
+
+from pykeen_ate.errors import InputError
 from pykeen_ate.fusion.sources.associations import AssociationSource
 from pykeen_ate.fusion.sources.base import Columns, Source, View
 from pykeen_ate.fusion.sources.containment import ContainmentSource
@@ -12,10 +15,11 @@ from pykeen_ate.fusion.sources.likeness import MeaningSource, NeighbourSource, S
 from pykeen_ate.fusion.sources.mentions import MentionSource
 from pykeen_ate.fusion.sources.paths import AnalogySource, PathSource
 from pykeen_ate.fusion.sources.regression import RegressionSource
+from pykeen_ate.fusion.sources.regularities import RegularitySource
 
 __all__ = [
+    "BUILT_IN",
     "COUNTED",
-    "FOR_THE_RANKER",
     "LEARNED",
     "WITHOUT_TEXT",
     "Columns",
@@ -24,11 +28,13 @@ __all__ = [
     "Source",
     "StructureSource",
     "View",
+    "are_current",
+    "source_names",
     "source_resolver",
 ]
 
-_LEARNED = (StructureSource, DescriptionSource, MentionSource)
-_OF_THE_GRAPH = (GraphSource, PathSource, NeighbourSource)
+_LEARNED = (StructureSource, DescriptionSource)
+_OF_THE_GRAPH = (GraphSource, PathSource, NeighbourSource, RegularitySource)
 _OF_THE_TEXT = (
     MeaningSource,
     WordSource,
@@ -44,8 +50,7 @@ _BUILT_IN = (*_LEARNED, *_OF_THE_GRAPH, *_OF_THE_TEXT, AssociationSource)
 LEARNED = tuple(cls.name for cls in _LEARNED)
 COUNTED = tuple(cls.name for cls in (*_OF_THE_GRAPH, *_OF_THE_TEXT))
 WITHOUT_TEXT = tuple(cls.name for cls in (StructureSource, *_OF_THE_GRAPH, AssociationSource))
-#: These count too, but the pretrained gate does not read them.
-FOR_THE_RANKER = (AssociationSource.name,)
+BUILT_IN = tuple(cls.name for cls in _BUILT_IN)
 
 
 class _SourceResolver(ClassResolver[Source]):
@@ -55,3 +60,23 @@ class _SourceResolver(ClassResolver[Source]):
 
 #: Finds a source by its ``name``. ``source_resolver.register(MySource)`` adds one.
 source_resolver = _SourceResolver(_BUILT_IN, base=Source, suffix="")  # type: ignore[type-abstract]
+
+
+def source_names(sources: str | Sequence[HintOrType[Source]]) -> list[str]:
+    """Name the registered sources of a list, or of a text with commas."""
+    names = []
+    for source in sources.split(",") if isinstance(sources, str) else sources:
+        name = source.strip() if isinstance(source, str) else getattr(source, "name", "")
+        if source_resolver.normalize(name) not in source_resolver.lookup_dict:
+            known = ", ".join(cls.name for cls in source_resolver)
+            raise InputError(
+                f"The sources must be among {known}, and {name!r} is not. Leave it out, or register it first."
+            )
+        names.append(source_resolver.lookup(name).name)
+    return names
+
+
+def are_current(versions: Mapping[str, int]) -> bool:
+    """Say whether some sources, by name, are all registered and still have these versions."""
+    current = {cls.name: cls.version for cls in source_resolver}
+    return versions.items() <= current.items()

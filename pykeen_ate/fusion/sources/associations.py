@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pykeen_ate.arrays import expand_ranges, first_of_groups, look_up, pack, sample_ranges, unpack
-from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
@@ -85,9 +85,9 @@ class _Associations(View):
         cases = graph.query_starts[links + 1] - graph.query_starts[links]
         return _Rules(owners, links, np.minimum(hits, cases) / (cases + _SMOOTHING), support)
 
-    def propose(self, queries: Queries) -> Iterator[Proposal]:
+    def propose(self, queries: Queries) -> Iterator[Candidates]:
         rules = queries.once(self._from_anchors)
-        yield Proposal(rules.owners, rules.named, rules.confidence**2).select(rules.support > 1)
+        yield Candidates(rules.owners, rules.named, rules.confidence**2).select(rules.support > 1)
 
     def describe(self, pairs: Pairs) -> Columns:
         rules = pairs.queries.once(self._from_anchors)

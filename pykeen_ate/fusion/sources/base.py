@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
-from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
 from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.graph import Graph
@@ -35,12 +35,12 @@ class View(ABC):
     def describe(self, pairs: Pairs) -> Columns:
         """Give each of the source's columns. A pair's values must not depend on the other pairs."""
 
-    def propose(self, queries: Queries) -> Iterable[Proposal]:
+    def propose(self, queries: Queries) -> Iterable[Candidates]:
         """Put candidates forward for the shortlist."""
         return ()
 
     def screen(self, pairs: Pairs) -> np.ndarray | None:
-        """Give a quick guess at each pair's log-odds, up to a constant for each query. The views' guesses add up."""
+        """Give a quick score for each pair, shape ``(pairs,)``. The views' sum helps to cut the shortlist."""
         return None
 
     def score_all(self, queries: Queries) -> Tensor | None:
@@ -60,16 +60,14 @@ class Source(ABC):
     """
 
     name: ClassVar[str]
-    #: Raise it when a column changes its meaning or scale. Stored runs then have their gates fitted again.
+    #: Raise it when a column changes its meaning or scale. Stored runs then have their reranker fine-tuned again.
     version: ClassVar[int] = 1
     columns: ClassVar[tuple[str, ...]]
-    #: Those of the columns that are scores. The gate also sees how they compare with the rest of the shortlist.
-    scores: ClassVar[tuple[str, ...]] = ()
-    #: A learned source has memorised its training edges, so it cannot judge one of them as if it were hidden.
+    #: A learned source remembers the edges that it was trained on, so it is left out where one of them is judged.
     is_learned: ClassVar[bool] = False
 
     def fit(self, graph: Graph, text: Text) -> None:  # noqa: B027
-        """Learn from the training graph. Only a learned source does anything here."""
+        """Learn from the training graph, without its masked edges. Only a learned source does anything here."""
 
     @abstractmethod
     def view(self, graph: Graph, text: Text) -> View:

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
-from sparse_dot_topn import sp_matmul_topn
 
-from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
 from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources.base import Columns, Source, View
-from pykeen_ate.fusion.spaces import by_term, row_products
+from pykeen_ate.fusion.spaces import by_term, largest_products, row_products
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.graph import Graph
 
@@ -42,14 +40,14 @@ class _Containment(View):
     def revised(self, revision: Revision) -> View | None:
         return None if len(revision.entities) else self
 
-    def propose(self, queries: Queries) -> Iterator[Proposal]:
-        words, parts = sparse.csr_matrix(self.terms.in_text[queries.anchors] + self.terms.in_names[queries.anchors]), []
+    def propose(self, queries: Queries) -> Iterator[Candidates]:
+        words, parts = self.terms.in_text[queries.anchors] + self.terms.in_names[queries.anchors], []
         # Searched apart, so that added entities push out no old one.
         for first, index in self.indexes:
-            best = sp_matmul_topn(words, index, top_n=_PROPOSED).tocoo()
-            parts.append((best.row.astype(np.int64), first + best.col.astype(np.int64), best.data))
+            owners, found, shares = largest_products(words, index, _PROPOSED)
+            parts.append((owners, first + found, shares))
         owners, candidates, shares = map(np.concatenate, zip(*parts, strict=True))
-        yield Proposal(owners, candidates, shares**_SHARPNESS * self.weights[candidates])
+        yield Candidates(owners, candidates, shares**_SHARPNESS * self.weights[candidates])
 
     def _name_in_text(self, named: np.ndarray, others: np.ndarray) -> list[np.ndarray]:
         shares = [row_products(self.shares, named, rows, others) for rows in (self.terms.in_names, self.terms.in_text)]

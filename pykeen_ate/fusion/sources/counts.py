@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pykeen_ate.arrays import join, rank_in_groups, stable_order, unpack
-from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
 from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
 from pykeen_ate.fusion.text import Text
@@ -77,10 +77,10 @@ class _Counts(View):
         other.graph, other.missing = revision.graph, self.missing.over(revision.graph)
         return other
 
-    def propose(self, queries: Queries) -> Iterator[Proposal]:
+    def propose(self, queries: Queries) -> Iterator[Candidates]:
         relations, answers, counts = self.common
         owners, found = join(queries.relations, relations)
-        yield Proposal(owners, answers[found], counts[found])
+        yield Candidates(owners, answers[found], counts[found])
 
     def screen(self, pairs: Pairs) -> np.ndarray:
         return self.missing.log_rates(pairs.candidates, Directed.opposite(pairs.relations))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pykeen_ate.arrays import distinct, look_up, pack
-from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
 from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
 from pykeen_ate.fusion.text import Text
@@ -99,9 +99,9 @@ class _Cues(View):
         rates = np.stack([by_place, *by_words, np.sqrt(by_place * np.mean(by_words, axis=0))])
         return owners, others, rows, swapped, rates * (self.places[rows] != Place.NEGATED)
 
-    def propose(self, queries: Queries) -> Iterator[Proposal]:
+    def propose(self, queries: Queries) -> Iterator[Candidates]:
         owners, others, _, _, rates = queries.once(self._read)
-        yield Proposal(owners, others, rates[-1], importance=2).select(rates[-1] > 0)
+        yield Candidates(owners, others, rates[-1], importance=2).select(rates[-1] > 0)
 
     def describe(self, pairs: Pairs) -> Columns:
         mentions, (owners, others, rows, swapped, rates) = self.mentions, pairs.queries.once(self._read)

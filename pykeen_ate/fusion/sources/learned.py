@@ -14,14 +14,14 @@ from torch.nn import functional as F
 
 from pykeen_ate.arrays import expand_ranges, pack, unpack
 from pykeen_ate.fusion.on_demand import LastValue
-from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
-from pykeen_ate.fusion.retrieval import Table, retrieve
+from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
+from pykeen_ate.fusion.retrieval import VectorTable, retrieve
 from pykeen_ate.fusion.sources.base import Columns, Source, View
 from pykeen_ate.fusion.text import Text
+from pykeen_ate.fusion.towers import Towers
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.nn.text_vectors import FrozenText
-from pykeen_ate.nn.towers import Towers
 
 __all__ = ["DescriptionSource", "StructureSource"]
 
@@ -49,15 +49,16 @@ class _Retrieving(View):
         scores: Any = queries.once(self.score_all)
         return retrieve(scores.clone(), _PROPOSED, self.graph.is_new, known)
 
-    def propose(self, queries: Queries) -> Iterator[Proposal]:
-        proposal = Proposal(*self._best(queries, self.graph.answers(queries.anchors, queries.relations)), importance=2)
-        yield proposal.select(proposal.weights != 0)  # the score of an entity without a vector
+    def propose(self, queries: Queries) -> Iterator[Candidates]:
+        known = self.graph.answers(queries.anchors, queries.relations)
+        best = Candidates(*self._best(queries, known), importance=2)
+        yield best.select(best.weights != 0)  # the score of an entity without a vector
 
 
 class _Multiplying(_Retrieving):
     """Scores by the product of a query's vector and a candidate's."""
 
-    table: Table
+    table: VectorTable
 
     @abstractmethod
     def _queries(self, queries: Queries) -> Tensor:
@@ -85,7 +86,6 @@ class StructureSource(Source, nn.Module):
 
     name = "structure"
     columns = ("score", "score backwards", "cosine", *_BY_KNOWN_ANSWERS)
-    scores = ("score",)
     is_learned = True
     has_vector: Tensor
 
@@ -144,7 +144,7 @@ class _ComplExView(_Multiplying):
         super().__init__(graph, model.device)
         self.relations, self.has_vector = model.relation_representations[0](), has_vector
         real = torch.view_as_real(model.entity_representations[0]()).flatten(1)[: graph.num_entities]
-        self.table = Table(real, graph.num_entities, self._tensor(has_vector[: len(real)]).float())
+        self.table = VectorTable(real, graph.num_entities, self._tensor(has_vector[: len(real)]).float())
         self.lengths = np.pad(real.norm(dim=1).cpu().numpy(), (0, graph.num_entities - len(real))) * has_vector
         self._fill_in(has_vector)
         self.lengths = self.lengths.clip(min=_TINY)
@@ -199,7 +199,7 @@ class DescriptionSource(Source):
     """The score of two small networks that match the query's text with the candidate's, from both ends."""
 
     name = "descriptions"
-    columns, scores = ("score", "score backwards"), ("score",)
+    columns = ("score", "score backwards")
     is_learned = True
 
     def __init__(self, towers: Towers) -> None:
@@ -211,7 +211,9 @@ class DescriptionSource(Source):
         old, added = text.encoded.vectors[: text.num_old], np.arange(text.num_old, len(text.entities))
         shared, prepared = self._cache.get(self.towers, text.original or text, lambda: self._tables(old))
         others = added, self._map(self.towers.candidates, text.encoded.vectors[text.num_old :], torch.float)
-        return _TowerView(graph, self.towers, text.encoded, Table(shared, len(text.entities), others=others), prepared)
+        return _TowerView(
+            graph, self.towers, text.encoded, VectorTable(shared, len(text.entities), others=others), prepared
+        )
 
     def _tables(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         kept = vectors if len(vectors) <= _MAX_PREPARED else vectors[:0]
@@ -227,7 +229,7 @@ class DescriptionSource(Source):
 
 
 class _TowerView(_Multiplying):
-    def __init__(self, graph: Graph, towers: Towers, text: FrozenText, table: Table, prepared: Tensor) -> None:
+    def __init__(self, graph: Graph, towers: Towers, text: FrozenText, table: VectorTable, prepared: Tensor) -> None:
         super().__init__(graph, table.shared.device)
         self.towers, self.text, self.table = towers, text, table
         #: What :meth:`Towers.prepare` gives for the old entities, or for none.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from pykeen_ate.fusion.neighbours import NEIGHBOURS, SearchedSpace, Space
-from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
 from pykeen_ate.fusion.spaces import Profiles, heaviest_terms, products_with, row_products
 from pykeen_ate.fusion.text import Text
@@ -74,10 +74,10 @@ class _Voting(View):
         totals = np.bincount(owners, (self.space.lists(answers)[1][:, :_LIKE_AN_ANSWER] ** _SHARPNESS).sum(axis=1))
         return _Votes(owners[rows], candidates, likeness**_SHARPNESS / (totals[owners[rows]] + _TINY), likeness)
 
-    def propose(self, queries: Queries) -> Iterator[Proposal]:
-        yield Proposal(*self._similar(queries.anchors, NEIGHBOURS), importance=0.7)
-        yield Proposal(*queries.once(self._anchors_vote)[0][:3])
-        yield Proposal(*queries.once(self._answers_vote)[:3], importance=0.7)
+    def propose(self, queries: Queries) -> Iterator[Candidates]:
+        yield Candidates(*self._similar(queries.anchors, NEIGHBOURS), importance=0.7)
+        yield Candidates(*queries.once(self._anchors_vote)[0][:3])
+        yield Candidates(*queries.once(self._answers_vote)[:3], importance=0.7)
 
     @cached_property
     def _along_relations(self) -> np.ndarray:

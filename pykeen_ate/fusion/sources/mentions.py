@@ -9,7 +9,7 @@ from scipy import sparse, special
 from pykeen_ate.arrays import Groups, distinct, expand_ranges, has_keys, pack, sample_ranges, unpack
 from pykeen_ate.fusion.mention_reader import MentionReader
 from pykeen_ate.fusion.on_demand import LastValue, OnDemand
-from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
 from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources.base import Columns, Source, View
 from pykeen_ate.fusion.text import Text
@@ -115,15 +115,15 @@ class MentionView(View):
         positions, rows, swapped = (column[self.is_read[found[1]]] for column in found)
         return positions, rows, swapped, self._logits(rows, edges[positions, 1], swapped)
 
-    def _best(self, queries: Queries) -> Proposal:
+    def _best(self, queries: Queries) -> Candidates:
         owners, rows, swapped = self.places.of_entities(queries.anchors)
         others = np.where(swapped, self.mentions.first[rows], self.mentions.second[rows])
         keys, positions = np.unique(pack(owners, others), return_inverse=True)
         pairs = Pairs(queries, *unpack(keys))
         logits = np.where(self.is_read[rows], self._logits(rows, queries.relations[owners], swapped), NO_MENTION)
-        return Proposal(pairs.owners, pairs.candidates, pairs.largest(positions, logits, NO_MENTION), importance=2)
+        return Candidates(pairs.owners, pairs.candidates, pairs.largest(positions, logits, NO_MENTION), importance=2)
 
-    def propose(self, queries: Queries) -> Iterator[Proposal]:
+    def propose(self, queries: Queries) -> Iterator[Candidates]:
         yield queries.once(self._best)
 
     def screen(self, pairs: Pairs) -> np.ndarray:

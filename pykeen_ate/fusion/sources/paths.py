@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pykeen_ate.arrays import Groups, first_of_groups
-from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
+from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
 from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources.base import Columns, Source, View, log_share
 from pykeen_ate.fusion.text import Text
@@ -40,11 +40,11 @@ class _RuleView(View):
     def _paths(self, queries: Queries) -> list[Paths]:
         return list(self.walker.walk(queries.anchors))
 
-    def propose(self, queries: Queries) -> Iterator[Proposal]:
+    def propose(self, queries: Queries) -> Iterator[Candidates]:
         paths = Paths(*map(np.concatenate, zip(*queries.once(self._paths), strict=True)))
         confidence = self.rules.confidence(paths.patterns, queries.relations[paths.owners])
         # Squared, so that one good rule outweighs many poor ones.
-        yield Proposal(paths.owners, paths.ends, confidence**2, importance=2).select(confidence >= _MIN_CONFIDENCE)
+        yield Candidates(paths.owners, paths.ends, confidence**2, importance=2).select(confidence >= _MIN_CONFIDENCE)
 
     def describe(self, pairs: Pairs) -> Columns:
         values = []

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pykeen_ate.fusion.pairs import Pairs, Proposal, Queries
-from pykeen_ate.fusion.retrieval import Table, retrieve
+from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
+from pykeen_ate.fusion.retrieval import VectorTable, retrieve
 from pykeen_ate.fusion.sources.base import Columns, Source, View
 from pykeen_ate.fusion.spaces import unit_rows
 from pykeen_ate.fusion.text import Text
@@ -33,7 +33,7 @@ class RegressionSource(Source):
 class _Regression(View):
     def __init__(self, graph: Graph, vectors: Tensor) -> None:
         self.graph, self.dim = graph, vectors.shape[1]
-        self.table = Table(vectors, len(vectors), 1 / vectors.norm(dim=1).clamp_min(_TINY))
+        self.table = VectorTable(vectors, len(vectors), 1 / vectors.norm(dim=1).clamp_min(_TINY))
         self._relations, *self._ends = graph.sample_by_relation(_MAX_EDGES)
         self._solved: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
@@ -66,13 +66,13 @@ class _Regression(View):
     def score_all(self, queries: Queries) -> Tensor:
         return self.table.products(queries.once(self._guess)[1][:, 0])
 
-    def propose(self, queries: Queries) -> Iterator[Proposal]:
+    def propose(self, queries: Queries) -> Iterator[Candidates]:
         if self.dim:
             options = _PROPOSED, self.graph.is_new, self.graph.answers(queries.anchors, queries.relations)
             if queries.has(self.score_all):
-                yield Proposal(*retrieve(queries.once(self.score_all).clone(), *options), importance=_IMPORTANCE)
+                yield Candidates(*retrieve(queries.once(self.score_all).clone(), *options), importance=_IMPORTANCE)
             else:
-                yield Proposal(*self.table.best(queries.once(self._guess)[1][:, 0], *options), importance=_IMPORTANCE)
+                yield Candidates(*self.table.best(queries.once(self._guess)[1][:, 0], *options), importance=_IMPORTANCE)
 
     def describe(self, pairs: Pairs) -> Columns:
         usual_anchor, vectors = pairs.queries.once(self._guess)

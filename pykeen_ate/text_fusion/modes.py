@@ -9,12 +9,12 @@ from torch import Tensor
 
 from pykeen_ate.datasets.context import INDUCTIVE_ADVICE, TextContext
 from pykeen_ate.errors import InputError
-from pykeen_ate.models.staged import StagedModel
+from pykeen_ate.models.scoring import QueryScoring
 
 __all__ = ["ModalModel"]
 
 
-class ModalModel(StagedModel):
+class ModalModel(QueryScoring):
     """With ``mode="training"``, ids are those of the training graph. With any other mode or none, they are its own."""
 
     context: TextContext
@@ -38,7 +38,6 @@ class ModalModel(StagedModel):
 
     def _before_scoring(self, mode: InductiveMode | None = None) -> None:
         self._check_mode(mode)
-        super()._before_scoring()
 
     def _get_entity_len(self, *, mode: InductiveMode | None) -> int:
         self._check_mode(mode)

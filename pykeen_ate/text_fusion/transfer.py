@@ -1,4 +1,4 @@
-"""A trained model for the next release of its graph, in which entities and relations have other numbers."""
+"""A fitted model for the next release of its graph, in which entities and relations have other numbers."""
 
 import dataclasses
 import re
@@ -10,25 +10,24 @@ import torch
 from pykeen.models import Model
 from pykeen.nn import Embedding
 from pykeen.triples import CoreTriplesFactory
+from safetensors.numpy import save_file
 from torch import Tensor
 
 from pykeen_ate.datasets import get_context
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.directions import Directed
+from pykeen_ate.graph.graph import Graph
 from pykeen_ate.mentions import Kind, Mentions, link_descriptions
-from pykeen_ate.mentions.filters import NoFilter
-from pykeen_ate.mentions.triple_mentions import TripleMentions
-from pykeen_ate.models.fusion.base import FusionModel
-from pykeen_ate.models.fusion.model import TextFusion
 from pykeen_ate.text.table import TextTable
+from pykeen_ate.text_fusion.base import FusionModel
+from pykeen_ate.text_fusion.model import MASKED_FILE
 
 __all__ = ["transfer"]
 
-#: The weights that have a row for each entity, for each directed relation, and for each relation.
+#: The weights that have a row for each entity, and those with a row for each directed relation.
 _BY_ENTITY = re.compile(r"base\.entity_representations\.\d+\._embeddings\.weight|.*\.has_vector")
-_BY_DIRECTED = re.compile(r"reader\.output\..*|(descriptions|fusion\.(?!classifier)).*\.relations")
-_BY_RELATION = re.compile(r"fusion\.classifier\..*\.relations")
-#: These have a row for each directed relation if the base has inverse triples.
+_BY_DIRECTED = re.compile(r"(towers|fusion\.reranker)\.relations")
+#: These have a row for each directed relation if the base has inverse triples, and otherwise for each relation.
 _BY_BASE_RELATION = re.compile(r"base\.relation_representations\.\d+\._embeddings\.weight")
 
 
@@ -40,35 +39,28 @@ def transfer(
     :param entities: shape ``(entities,)``; the old number of each of the factory's entities, or -1
     :param relations: the same for its relations
     """
-    trained = model if isinstance(model, TextFusion) and not model.is_inductive else None
-    has_inverses = trained is None or trained.base.use_inverse_triples
-    if trained is not None:
-        _check_has_tables(trained.base)
+    base = getattr(model, "base", None)
+    if base is not None:
+        _check_has_tables(base)
     table, old = get_context(factory).entities, model.text
+    entity_numbers = _new_numbers(entities, len(old.entities))
     assert old.encoded is not None
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, torch.random.fork_rng([]):
         folder = Path(name)
         old.encoded.revised(old.entities, table, entities).save(folder / "text")
-        model.fusion.layouts.save(folder)
-        if trained is not None:
-            TripleMentions(_mentions(old.mentions, len(old.entities), table, entities), NoFilter()).save(folder)
-        with torch.random.fork_rng([]):
-            new = type(model)(  # type: ignore[call-arg]
-                triples_factory=factory, resources=folder, random_seed=model._random_seed, **model.settings
-            )
+        _mentions(old.mentions, table, entity_numbers).save(folder / "mentions")
+        model.fusion.save(folder)
+        masked = _renumber(model.masked, entity_numbers, _new_numbers(relations, model.num_real_relations), factory)
+        save_file({"triples": masked}, folder / MASKED_FILE)
+        new = type(model)(triples_factory=factory, resources=folder, random_seed=model._random_seed, **model.settings)
 
     directed = np.stack([Directed.forward(relations), Directed.backward(relations)], axis=1)
     directed = np.where(relations[:, None] >= 0, directed, -1).ravel()
+    numberings = {_BY_ENTITY: entities, _BY_DIRECTED: directed}
+    numberings[_BY_BASE_RELATION] = directed if base is not None and base.use_inverse_triples else relations
     weights = {key: value.cpu() for key, value in model.state_dict().items()}
-    numberings = {_BY_ENTITY: entities, _BY_DIRECTED: directed, _BY_RELATION: relations}
-    numberings[_BY_BASE_RELATION] = directed if has_inverses else relations
     for pattern, sources in numberings.items():
-        weights |= {key: _take(rows, sources) for key, rows in weights.items() if pattern.fullmatch(key) and len(rows)}
-    if trained is not None and isinstance(new, TextFusion):
-        # The reader has never seen a new relation, and must not take every mention for one.
-        weights["reader.output.bias"][directed < 0] = trained.reader.output.bias.min().cpu()
-        words = new.reader.find_words(new.text.mentions, trained.reader, old.mentions)
-        weights["reader.words"] = weights["reader.words"][words]
+        weights |= {key: _take(rows, sources) for key, rows in weights.items() if pattern.fullmatch(key)}
     new.load_state_dict(weights)
     return new.to(model.device).eval()
 
@@ -82,6 +74,24 @@ def _check_has_tables(base: Model) -> None:
         )
 
 
+def _new_numbers(sources: np.ndarray, num_old: int) -> np.ndarray:
+    """Turn each new item's old number into each old item's new number, or -1 if it is gone."""
+    numbers = np.full(num_old, -1)
+    numbers[sources[sources >= 0]] = np.flatnonzero(sources >= 0)
+    return numbers
+
+
+def _renumber(
+    triples: np.ndarray, entities: np.ndarray, relations: np.ndarray, factory: CoreTriplesFactory
+) -> np.ndarray:
+    """Give ``(n, 3)`` triples in the new numbers, without those that are no training or validation triples now."""
+    triples = np.stack([entities[triples[:, 0]], relations[triples[:, 1]], entities[triples[:, 2]]], axis=1)
+    triples = triples[(triples >= 0).all(axis=1)]
+    splits = [factory.mapped_triples, get_context(factory).validation]
+    facts = torch.cat([split for split in splits if split is not None])
+    return triples[Graph(facts, factory.num_entities, factory.real_num_relations).has_triples(triples)]
+
+
 def _take(rows: Tensor, sources: np.ndarray) -> Tensor:
     """Reorder rows, with zeros for those that are new."""
     taken = rows[sources]
@@ -89,10 +99,8 @@ def _take(rows: Tensor, sources: np.ndarray) -> Tensor:
     return taken
 
 
-def _mentions(old: Mentions, num_old: int, table: TextTable, entities: np.ndarray) -> Mentions:
+def _mentions(old: Mentions, table: TextTable, numbers: np.ndarray) -> Mentions:
     """Link the new text, and keep the corpus's sentences about entities that remain."""
-    numbers = np.full(num_old, -1)
-    numbers[entities[entities >= 0]] = np.flatnonzero(entities >= 0)
     is_kept = (old.kinds[old.sentence] == Kind.CORPUS) & (numbers[old.first] >= 0) & (numbers[old.second] >= 0)
     if not is_kept.any():
         return link_descriptions(table)

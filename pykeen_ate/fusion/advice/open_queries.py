@@ -1,12 +1,11 @@
-"""Which queries are worth asking with the whole graph in view."""
+"""Which queries probably lack an answer, since a large graph allows far more than can be asked."""
 
 import numpy as np
 from scipy import sparse
-from sparse_dot_topn import sp_matmul_topn
 
 from pykeen_ate.arrays import pack, unpack
+from pykeen_ate.fusion.spaces import largest_products
 from pykeen_ate.fusion.text import Text
-from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.missing_links import MissingLinks
 
 __all__ = ["MAX_QUERIES", "open_queries"]
@@ -21,9 +20,10 @@ _SIMILAR_ENTITIES = 8
 _FURTHER_RELATIONS, _PERCENTILE = 4, 90
 
 
-def open_queries(missing: MissingLinks, upward: np.ndarray, text: Text, limit: int) -> np.ndarray:
+def open_queries(missing: MissingLinks, asked: np.ndarray, upward: np.ndarray, text: Text, limit: int) -> np.ndarray:
     """Choose up to ``limit`` packed queries that should lack answers, the most promising first.
 
+    :param asked: the directed relations to ask about
     :param upward: the directed relations that lead to a parent. Of the hierarchy, only orphans are asked here.
     """
     graph, has = missing.graph, missing.has_relation
@@ -41,8 +41,8 @@ def open_queries(missing: MissingLinks, upward: np.ndarray, text: Text, limit: i
     keys = keys[np.argsort(-weights, kind="stable")]
     anchors, relations = unpack(keys)
     has_parent = np.isin(anchors, graph.anchors[np.isin(graph.relations, upward)])
-    # A term that has a parent is placed again instead, and a missing child is found when that child is placed.
-    keys = keys[~(np.isin(relations, upward) & has_parent) & ~np.isin(Directed.opposite(relations), upward)]
+    # A term that has a parent is placed again instead, with its parents masked.
+    keys = keys[np.isin(relations, asked) & ~(np.isin(relations, upward) & has_parent)]
     first = np.sort(np.unique(keys, return_index=True)[1])
     return keys[first[:limit]]
 
@@ -50,7 +50,6 @@ def open_queries(missing: MissingLinks, upward: np.ndarray, text: Text, limit: i
 def _expected(missing: MissingLinks, left: sparse.sparray, right: sparse.sparray) -> tuple[np.ndarray, np.ndarray]:
     """Give the queries without an answer that have a large share in a product of shape ``(entities, directed)``."""
     most = _FURTHER_RELATIONS + int(np.percentile(np.diff(missing.has_relation.indptr), _PERCENTILE))
-    factors = (sparse.csr_matrix(matrix, dtype=np.float32) for matrix in (left, right))
-    shares = sp_matmul_topn(*factors, top_n=most, threshold=_MIN_SHARE).tocoo()
-    is_lacking = missing.graph.count(shares.row, shares.col) == 0
-    return pack(shares.row, shares.col)[is_lacking], shares.data[is_lacking]
+    anchors, relations, shares = largest_products(sparse.csr_array(left), sparse.csr_array(right), most)
+    is_lacking = (shares >= _MIN_SHARE) & (missing.graph.count(anchors, relations) == 0)
+    return pack(anchors, relations)[is_lacking], shares[is_lacking]

@@ -1,31 +1,34 @@
-"""TextFusion's description model, which the caller's training loop or the model's own pretraining trains."""
+"""The bi-encoder behind the source ``descriptions``, as a PyKEEN model that our training loop can train."""
 
 import hashlib
 from functools import cached_property
+from typing import Any
 
 import torch
+from pykeen.losses import loss_resolver
 from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
 from pykeen.typing import LABEL_TAIL, InductiveMode, Target
 from torch import Tensor
 from torch.nn import functional as F
 
+from pykeen_ate.fusion.towers import Towers
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.edges import Edges
+from pykeen_ate.models.schedules import Config, annealing, batch_size_for, clip, training
 from pykeen_ate.models.scoring import QueryScoring
-from pykeen_ate.nn.cache import WeightCache
+from pykeen_ate.models.staged import Splits, train_stage
 from pykeen_ate.nn.precision import training_precision
 from pykeen_ate.nn.text_vectors import FrozenText
-from pykeen_ate.nn.towers import Towers
 from pykeen_ate.training.batches import SharedBatch, ranking_loss
 
-__all__ = ["DescriptionModel"]
+__all__ = ["DescriptionModel", "train_towers"]
 
 _WIDTH_STEP = 32
 
 
 class DescriptionModel(QueryScoring, Model):
-    """Ranks entities by their text vectors alone, through :class:`~pykeen_ate.nn.towers.Towers`.
+    """Ranks entities by their text vectors alone, through :class:`~pykeen_ate.fusion.towers.Towers`.
 
     :param triples_factory: the training triples
     """
@@ -33,7 +36,7 @@ class DescriptionModel(QueryScoring, Model):
     def __init__(self, *, triples_factory: CoreTriplesFactory, text: FrozenText, **kwargs) -> None:  # type: ignore[no-untyped-def]
         super().__init__(triples_factory=triples_factory, **kwargs)
         self.text, self.towers = text, Towers(text.shape[0], Directed.count(self.num_real_relations))
-        self._triples, self._cache = triples_factory.mapped_triples, WeightCache()
+        self._triples = triples_factory.mapped_triples
 
     @cached_property
     def known(self) -> Edges:
@@ -60,10 +63,7 @@ class DescriptionModel(QueryScoring, Model):
 
     def candidates(self, entities: Tensor | None = None) -> Tensor:
         """Give the vectors of some entities or of all, shape ``(candidates, dim)``."""
-        if self.training or torch.is_grad_enabled():
-            return self.towers.candidates(self.text(entities))
-        vectors = self._cache.get(self.towers, self.text.max_id, lambda: self.towers.candidates(self.text()))
-        return vectors if entities is None else vectors[entities]
+        return self.towers.candidates(self.text(entities))
 
     def score_queries(self, anchors: Tensor, relations: Tensor, target: Target, candidates: Tensor | None) -> Tensor:
         relations = Directed.of_query(relations, target, inverse_triples=self.use_inverse_triples)
@@ -90,3 +90,36 @@ class DescriptionModel(QueryScoring, Model):
         ignore[owners[present], columns[present]] = ignore[:, len(entities) :] = True
         positive = scores.gather(1, torch.searchsorted(entities, answers.contiguous()).unsqueeze(1))
         return ranking_loss(self.loss, positive, scores, ignore, num_entities=1, label_smoothing=label_smoothing)
+
+
+def _preset(factory: CoreTriplesFactory, epochs: int | None) -> Config:
+    batch_size = batch_size_for(factory.num_triples, steps=50, largest=512)
+    # The fewer triples an entity has, the more its text has to say, and the more epochs it takes to be read as often.
+    for_text = min(24 * factory.num_entities, 1e6) / factory.num_triples
+    # After more than four epochs it remembers the old entities, and the reranker then trusts it too much on new ones.
+    limit = clip(max(1200 * batch_size / factory.num_triples, for_text), 2, 4)
+    epochs = limit if epochs is None else epochs
+    return {
+        "optimizer_kwargs": {"dense_lr": 2e-3, "weight_decay": 0.05},
+        **training(epochs, batch_size, num_negatives=256, epoch_size=400_000),
+        **annealing(epochs),
+    }
+
+
+def train_towers(
+    towers: Towers, text: FrozenText, splits: Splits, *, epochs: int | None, seed: int | None, **options: Any
+) -> None:
+    """Train the towers afresh on the training triples, in place.
+
+    :param epochs: by default two to four
+    :param options: as for :func:`~pykeen_ate.models.staged.train_stage`
+    """
+    if epochs == 0:
+        return
+    factory, loss = splits.factory(splits.training), loss_resolver.make("SampledSoftmax")
+    model = DescriptionModel(triples_factory=factory, text=text, loss=loss, random_seed=seed)
+    model = model.to(towers.relations.device)
+    train_stage(
+        model, _preset(factory, epochs), splits, title="Training the description model", name="descriptions", **options
+    )
+    towers.load_state_dict(model.towers.state_dict())

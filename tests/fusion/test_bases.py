@@ -9,11 +9,11 @@ from torch.nn import functional as F
 
 import pykeen_ate
 from pykeen_ate.errors import InputError
-from pykeen_ate.models.fusion.transfer import transfer
 from pykeen_ate.text.table import TextRecord, TextTable
+from pykeen_ate.text_fusion.transfer import transfer
 from tests.toy import all_scores, run, toy_dataset
 
-SMALL = {"embedding_dim": 8, "encoder": "skipgram", "sources": "structure,descriptions,mentions"}
+SMALL = {"embedding_dim": 8, "encoder": "skipgram", "sources": "structure,descriptions,cues"}
 
 
 def train(options=None, **more):
@@ -71,15 +71,15 @@ def test_an_unfit_base_is_refused():
 def test_its_vectors_are_those_of_the_base_and_the_description_model(result):
     model = result.model
     vectors, base = model.entity_representations[0](), model.base.entity_representations[0]()
-    trained = result.training.mapped_triples[:, ::2].unique()
+    trained = np.unique(model.graph.without_triples(model.masked).triples[:, ::2])
     torch.testing.assert_close(vectors[trained, :16], F.normalize(torch.view_as_real(base).flatten(1))[trained])
-    torch.testing.assert_close(vectors[:, 16:], model.descriptions.candidates())
+    torch.testing.assert_close(vectors[:, 16:], model.towers.candidates(model.text.encoded()))
     assert model.relation_representations[0]().equal(model.relation_representations[0]())
 
 
-def test_relations_are_ranked_by_the_classifier(result):
+def test_relations_are_ranked_by_their_classification_scores(result):
     triples = result.dataset.testing.mapped_triples
-    scores, rows = result.model.predict_r(triples[:, ::2]), torch.arange(len(triples))
+    scores, rows = result.model.score_r(triples[:, ::2]), torch.arange(len(triples))
     torch.testing.assert_close(scores[rows, 2 * triples[:, 1]], result.model.classification_scores(triples))
     torch.testing.assert_close(scores[rows, 2 * triples[:, 1] + 1], result.model.classification_scores(triples.flip(1)))
 

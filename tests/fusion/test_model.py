@@ -8,11 +8,12 @@ from pykeen.triples import CoreTriplesFactory
 
 import pykeen_ate
 from pykeen_ate.errors import InputError
-from pykeen_ate.fusion import Pairs, Queries, evidence, fusion
-from pykeen_ate.fusion.examples import query_folds
-from pykeen_ate.fusion.scores import score_entities
-from pykeen_ate.fusion.sources import mentions
+from pykeen_ate.fusion import Pairs, Queries, features
+from pykeen_ate.fusion.pretrained import Pretrained
+from pykeen_ate.fusion.training import fine_tuning
 from pykeen_ate.graph.directions import Directed
+from pykeen_ate.graph.graph import Graph
+from pykeen_ate.models import staged
 from pykeen_ate.text.table import TextRecord, TextTable
 from tests.toy import NAMES, all_scores, assert_scoring_methods_agree, run, toy_dataset
 
@@ -56,7 +57,7 @@ def test_scores_fall_in_three_bands_and_stay_ordered_below_the_shortlist(result)
     listed, rest = scores[(scores <= 0) & (scores >= -50)], scores[scores < -50]
     assert scores[tail] > 0
     assert 0 < listed.exp().sum() <= 1
-    assert len(rest) >= 250 - evidence.SHORTLIST - 9
+    assert len(rest) >= 250 - features.SHORTLIST - 9
     assert len(rest.unique()) > 0.9 * len(rest)
 
 
@@ -65,64 +66,50 @@ def test_the_seed_decides_the_run_and_the_test_split_does_not():
     assert all_scores(first).equal(all_scores(second))
 
 
-def test_a_mentions_rivals_add_up_alike_for_all_relations_at_once_and_for_one(result, monkeypatch):
-    model, edges = result.model, Directed.both_ways(result.dataset.testing.mapped_triples.numpy())
-    monkeypatch.setattr(mentions, "_MAX_RIVALS", 2)
-    columns = []
-    for limit in (0, 10**6):
-        monkeypatch.setattr(mentions, "_MAX_TOTALS", limit)
-        view = model.fusion.sources["mentions"].view(model.training_graph, model.text)
-        columns.append(view.describe(Pairs.of_edges(edges)))
-    assert np.ptp(columns[0]["candidate's total"]) > 1
-    for name, values in columns[0].items():
-        np.testing.assert_allclose(columns[1][name], values, atol=1e-4)
-
-
-def test_what_is_cached_about_a_mention_does_not_depend_on_its_batch(result):
-    read, rows = result.model.reader.reading(result.model.text), np.arange(100)
-    assert read(rows).equal(torch.cat([read(part) for part in np.split(rows, [1, 3, 10])]))
-
-
-def test_practice_trains_a_copy_and_leaves_the_prior(result):
-    model = copy.deepcopy(result.model)
-    prior = copy.deepcopy(model.fusion.prior.state_dict())
-    model.fusion.practise(model.training_graph, model.text, model.splits.validation.numpy())
-    torch.testing.assert_close(model.fusion.prior.state_dict(), prior, rtol=0, atol=0)
-    moved = (model.fusion.apprentice.second - prior["gate.second"]).abs().max()
-    assert 0 < moved < 0.1
-
-
-def test_no_validation_triple_is_scored_by_a_gate_that_saw_it(result):
-    """Damage one gate at a time: the queries whose scores move are those that it serves."""
-    model, validation = result.model, result.dataset.validation.mapped_triples.numpy()
-    edges = Directed.both_ways(validation)
-    scores = score_entities(model.fusion, model.evidence, edges[:, 0], edges[:, 1])
-    served = np.zeros(len(edges))
-    for fold, gate in enumerate(copy.deepcopy(model.fusion).ranker.gates):
-        damaged = copy.deepcopy(model.fusion)
-        damaged.ranker.gates[fold].shared.copy_(gate.shared + 1)
-        moved = (score_entities(damaged, model.evidence, edges[:, 0], edges[:, 1]) - scores).abs().amax(dim=1) > 1e-2
-        served += moved.numpy()
-        assert (query_folds(edges[moved, 0], edges[moved, 1]) == fold).all()
-    assert (served == 1).all()
-
-
-def test_a_gate_learns_from_no_edge_of_its_fold_in_either_direction(result, monkeypatch):
-    # In batches of other queries, rounding may swap two candidates that are nearly tied.
-    monkeypatch.setattr("pykeen_ate.fusion.examples.QUERIES_PER_BATCH", 1)
-    model, validation = result.model, result.dataset.validation.mapped_triples.numpy()
-    truth = model.training_graph.with_triples(validation)
-    edges = Directed.both_ways(validation)
-    folds = [query_folds(x[:, 0], x[:, 1]) for x in (edges, Directed.reverse(edges))]
-    names, weights = model.fusion.layouts.gates.ranking_columns, []
-    for wanted in (edges, edges[(folds[0] != 0) & (folds[1] != 0)]):
-        examples = fusion.RankingExamples.gather(
-            model.evidence, fusion.Episode(model.training_graph, wanted, truth), names
+def test_no_validation_or_masked_triple_reaches_what_must_not_learn_from_it(monkeypatch):
+    dataset, lessons, stages = toy_dataset(60), [], []
+    gather, train_stage = fine_tuning.gather_examples, staged.train_stage
+    monkeypatch.setattr(fine_tuning, "gather_examples", lambda *args: lessons.append(args[:2]) or gather(*args))
+    for module in ("text_fusion.model", "fusion.training.descriptions"):
+        monkeypatch.setattr(
+            f"pykeen_ate.{module}.train_stage",
+            lambda *args, **more: stages.append(args[2]) or train_stage(*args, **more),
         )
-        rows = (examples.folds != 0).nonzero().squeeze(1)
-        logits = examples.features[examples.cells(rows)[0]].float().sum(dim=2) / 50
-        weights.append(examples.loss(logits, rows, without_fold=0) * len(rows))
-    torch.testing.assert_close(*weights)
+    model = train(dataset, epochs=1).model
+    masked, validation = Graph(model.masked, 60, 2), Graph(dataset.validation.mapped_triples, 60, 2)
+    assert len(stages) == 2
+    assert not any(masked.has_triples(splits.training).any() for splits in stages)
+    for extractor, episode in lessons:
+        asked = Directed.triples(episode.edges)
+        assert not validation.has_triples(np.concatenate([asked, episode.truth.triples])).any()
+        assert "structure" not in extractor.views or masked.has_triples(asked).all()
+    assert sum("structure" in extractor.views for extractor, _ in lessons) == 2
+    assert model.extractor.graph.has_triples(dataset.training.mapped_triples).all()
+
+
+def test_a_fitted_model_never_trains_again_when_it_is_reset_scored_or_loaded(result, monkeypatch, tmp_path):
+    model, expected = copy.deepcopy(result.model), all_scores(result.model)
+    monkeypatch.setattr(torch.optim.Optimizer, "add_param_group", None)
+    model.reset_parameters_().post_parameter_update()
+    assert all_scores(model).equal(expected)
+    assert all_scores(pykeen_ate.load(pykeen_ate.save(result, tmp_path / "run")).model).equal(expected)
+
+
+def test_fine_tuning_leaves_the_pretrained_weights(result):
+    fusion, shipped = result.model.fusion, Pretrained.load()
+    torch.testing.assert_close(fusion.pretrained.state_dict(), shipped.state_dict(), rtol=0, atol=0)
+    assert not fusion.reranker.second.weight.equal(shipped.reranker.second.weight)
+
+
+def test_without_validation_triples_masked_ones_set_the_thresholds(tmp_path):
+    dataset = toy_dataset(120)
+    result = train(pykeen_ate.TextDataset(dataset.training, dataset.testing), epochs=2)
+    assert pykeen_ate.load(pykeen_ate.save(result, tmp_path / "run")).assess().classification["accuracy"][0] > 0.8
+
+
+def test_a_source_that_is_gone_is_refused_with_what_to_do():
+    with pytest.raises(InputError, match=r"'mentions' is not\. Leave it out"):
+        pykeen_ate.TextFusion(triples_factory=toy_dataset().training, sources="graph,mentions", random_seed=0)
 
 
 def test_too_many_relations_are_refused_at_once():
@@ -131,12 +118,8 @@ def test_too_many_relations_are_refused_at_once():
         pykeen_ate.TextFusion(triples_factory=factory, random_seed=0)
 
 
-def test_the_folds_are_balanced():
-    assert np.bincount(query_folds(np.arange(5000), np.zeros(5000, dtype=int))).min() > 900
-
-
 def test_classifying_needs_no_pass_over_the_entities(result, monkeypatch):
-    for view in result.model.evidence.views.values():
+    for view in result.model.extractor.views.values():
         monkeypatch.setattr(view, "score_all", None)
         monkeypatch.setattr(view, "propose", None)
     true = result.dataset.testing.mapped_triples
@@ -176,19 +159,19 @@ def test_explanations_credit_the_sentence(result):
     triples = result.dataset.testing.mapped_triples
     triple = triples[triples[:, 1] == result.training.relation_to_id["kind_of"]][:1]
     (reasons,) = result.model.explain(triple)
-    assert max(reasons.contributions, key=reasons.contributions.get) in ("mentions", "cues")
+    assert max(reasons.contributions, key=reasons.contributions.get) == "cues"
     sentence = reasons.sentences[0]
     assert sentence.text[slice(*sentence.tail)] == result.dataset.entities[triple[0, 2]].name
 
 
-def test_an_ablation_refits_only_the_gate(result):
+def test_an_ablation_fine_tunes_only_the_reranker(result):
     model = copy.deepcopy(result.model)
     model.use_sources("structure, graph")
     known = [result.training.mapped_triples, result.dataset.validation.mapped_triples]
     test = result.dataset.testing.mapped_triples
     metrics = RankBasedEvaluator().evaluate(model, test, additional_filter_triples=known, use_tqdm=False)
     assert metrics.get_metric("mrr") < result.get_metric("mrr") - 0.15
-    torch.testing.assert_close(model.descriptions.state_dict(), result.model.descriptions.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(model.towers.state_dict(), result.model.towers.state_dict(), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("inverse", [False, True])
@@ -204,13 +187,13 @@ def test_the_bare_call_with_an_encoder_and_early_stopping(inverse, tiny_transfor
 
 def test_a_stock_dataset_without_text_or_validation_triples():
     result = run("Nations", "TextFusion", model_kwargs=SMALL)
-    assert result.model.splits.is_own
+    assert result.model.graph.has_triples(result.model.masked).all()
     assert result.get_metric("mrr") > 0.55
 
 
 def test_a_listed_candidate_is_described_as_it_would_be_alone(result):
-    evidence = result.model.evidence
-    pairs, _ = evidence.shortlist(Queries(np.array([3, 5]), np.array([0, 3])))
-    together, alone = evidence.describe(pairs), evidence.describe(Pairs.of_edges(pairs.edges))
+    extractor = result.model.extractor
+    pairs, _ = extractor.shortlist(Queries(np.array([3, 5]), np.array([0, 3])))
+    together, alone = extractor.describe(pairs), extractor.describe(Pairs.of_edges(pairs.edges))
     for name, values in together.items():
         np.testing.assert_allclose(values, alone[name], atol=1e-4, rtol=1e-4, err_msg=name)
