@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import logging
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
@@ -24,12 +25,13 @@ if TYPE_CHECKING:
 __all__ = [
     "CONTEXT_KEY",
     "INDUCTIVE_ADVICE",
-    "LABELLED_SPLITS",
     "CorpusSource",
     "LabelledTriples",
     "TextContext",
+    "attach_labelled_rows",
     "digest_triples",
     "get_context",
+    "labelled_rows_of",
     "make_context",
 ]
 
@@ -66,9 +68,17 @@ class LabelledTriples:
         return f"LabelledTriples({len(self)} rows, {int(self.labels.sum())} true)"
 
 
-#: From a split's tensor of true triples to its name and its dataset's ``labelled``. PyKEEN hands an evaluator nothing
-#: but that tensor, and has let go of the dataset by then. An entry lives as long as its tensor.
-LABELLED_SPLITS = WeakIdKeyDictionary()
+def attach_labelled_rows(triples: torch.Tensor, split: str, labelled: Mapping[str, LabelledTriples]) -> None:
+    """Let a split's tensor of true triples carry its name and its dataset's labelled rows.
+
+    PyKEEN hands an evaluator nothing but that tensor, and has let go of the dataset by then.
+    """
+    triples.labelled_rows = split, labelled  # type: ignore[attr-defined]
+
+
+def labelled_rows_of(triples: torch.Tensor) -> tuple[str | None, Mapping[str, LabelledTriples]]:
+    """Give what :func:`attach_labelled_rows` attached. A slice or a copy of the tensor has nothing attached."""
+    return getattr(triples, "labelled_rows", (None, {}))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -141,7 +151,10 @@ def make_context(
     stored = getattr(triples_factory, "metadata", {}).get(CONTEXT_KEY) or TextContext(TextTable(), TextTable())
     stated = StatedGraph({}, stored.entities, stored.relations, stored.schema)
     if text is not None:
-        stated = stated.with_text(Reader().read_text(text, map(str, getattr(triples_factory, "entity_to_id", ()))))
+        reader = Reader()
+        stated = stated.with_text(reader.read_text(text, map(str, getattr(triples_factory, "entity_to_id", ()))))
+        for note in reader.notes:
+            logger.warning("%s", note)
     entities, relations = stated.entities, stated.relations
 
     digest = digest_triples(triples_factory.mapped_triples)

@@ -16,10 +16,10 @@ from pykeen.triples import CoreTriplesFactory, TriplesFactory
 
 from pykeen_ate.datasets.context import (
     CONTEXT_KEY,
-    LABELLED_SPLITS,
     CorpusSource,
     LabelledTriples,
     TextContext,
+    attach_labelled_rows,
     make_context,
 )
 from pykeen_ate.datasets.indexing import index_graph
@@ -106,7 +106,7 @@ class TextDataset(EagerDataset):
             context,
             relations=self.relations,
             schema=self.schema,
-            validation=None if validation is None else validation.mapped_triples,
+            validation=None if validation is None else validation.mapped_triples[:],  # without any labelled rows
             labelled_validation=self.labelled.get("validation"),
         )
         if create_inverse_triples is None:
@@ -120,7 +120,8 @@ class TextDataset(EagerDataset):
         #: The splits that the user supplied. The others were held out of the training triples.
         self.given_splits = frozenset(self.factory_dict if given_splits is None else given_splits)
         for split, factory in self.factory_dict.items():
-            LABELLED_SPLITS[factory.mapped_triples] = split, self.labelled
+            if split != "training":  # a model gets that tensor, and must not reach the test rows
+                attach_labelled_rows(factory.mapped_triples, split, self.labelled)
 
     @cached_property
     def _labels(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -133,11 +134,8 @@ class TextDataset(EagerDataset):
         metadata = {key: value for key, value in factory.metadata.items() if key != CONTEXT_KEY}
         if context is not None:
             metadata[CONTEXT_KEY] = context
-        labels = self._labels
-        triples = factory.mapped_triples
-        if triples in LABELLED_SPLITS:  # it stands for another dataset's split, so ours is a view of it
-            triples = triples[:]
-        return TriplesFactory(triples, *labels, create_inverse_triples, metadata)
+        triples = factory.mapped_triples[:]  # a view, so that no other dataset shares what is attached to it
+        return TriplesFactory(triples, *self._labels, create_inverse_triples, metadata)
 
     @classmethod
     def from_path(  # type: ignore[override]

@@ -13,7 +13,7 @@ from pykeen.models import Model
 from torch import Tensor
 
 from pykeen_ate.datasets import LabelledTriples, load_dataset
-from pykeen_ate.datasets.context import LABELLED_SPLITS
+from pykeen_ate.datasets.context import labelled_rows_of
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation.negatives import sample_negatives
 from pykeen_ate.evaluation.thresholds import Calibration
@@ -197,7 +197,7 @@ class TripleClassificationEvaluator(Evaluator[TripleClassificationKey]):
         given = additional_filter_triples
         known = [part.cpu() for part in ([given] if isinstance(given, Tensor) else given or [])]
         if self.dataset is None:
-            split, labelled = LABELLED_SPLITS.get(mapped_triples, (None, {}))
+            split, labelled = labelled_rows_of(mapped_triples)
             validation = labelled.get("validation") or self._sample_validation(model, mapped_triples.cpu(), known)
             examples = labelled.get(split) or sample_negatives(
                 mapped_triples, torch.cat([mapped_triples.cpu(), *known]), self.seed

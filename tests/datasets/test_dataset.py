@@ -10,6 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pykeen_ate.datasets import TextDataset, WordNetSample, get_context, load_dataset
+from pykeen_ate.datasets.context import labelled_rows_of
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextRecord
 
@@ -85,7 +86,10 @@ def test_the_context_has_validation_but_no_test_triples(dataset):
     other = TextDataset(
         dataset.training, dataset.training, dataset.validation, labelled={"validation": context.labelled_validation}
     )
-    assert vars(get_context(other.training)) == vars(context)
+    theirs = get_context(other.training)
+    assert theirs.validation.equal(context.validation)
+    assert labelled_rows_of(theirs.validation) == (None, {})
+    assert vars(theirs) | {"validation": None} == vars(context) | {"validation": None}
 
 
 def test_text_survives_new_splits_and_validation_does_not():

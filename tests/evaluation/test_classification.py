@@ -10,7 +10,7 @@ from pykeen.pipeline import pipeline
 
 import pykeen_ate
 from pykeen_ate.datasets import TextDataset, split_unseen_entities
-from pykeen_ate.datasets.context import LABELLED_SPLITS
+from pykeen_ate.datasets.context import labelled_rows_of
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import (
     Calibration,
@@ -99,17 +99,14 @@ def test_the_pipeline_classifies_every_labelled_row(give_dataset):
     assert torch.equal(result.metric_results.calibration.thresholds, thresholds)
 
 
-def test_labelled_rows_outlive_their_dataset_but_not_its_triples():
-    gc.collect()
-    before, dataset = len(LABELLED_SPLITS), make_dataset(labelled=True)
+def test_labelled_rows_outlive_their_dataset_and_do_not_travel_with_the_training_triples():
+    dataset = make_dataset(labelled=True)
+    assert labelled_rows_of(dataset.training.mapped_triples) == (None, {})
     model, triples = TransE(triples_factory=dataset.training, random_seed=0), dataset.testing.mapped_triples
     expected = dataset.labelled["testing"].labels.tolist()
     del dataset
     gc.collect()
     assert TripleClassificationEvaluator().evaluate(model, triples).rows["label"].tolist() == expected
-    del model, triples
-    gc.collect()
-    assert len(LABELLED_SPLITS) == before
 
 
 def test_a_dataset_of_the_same_factories_inherits_no_labelled_rows():
