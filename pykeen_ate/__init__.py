@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "api": ("load", "save", "train"),
-    "datasets": ("InductiveTextDataset", "TextDataset", "WordNetSample"),
+    "datasets": ("InductiveTextDataset", "TextDataset", "TextPathDataset", "WordNetSample"),
     "errors": ("InputError",),
     "curation": ("Predictor",),
     "mentions": ("build_index",),

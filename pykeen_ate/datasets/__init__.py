@@ -1,13 +1,14 @@
 """Users' files to a PyKEEN dataset that carries its text; splits; named datasets."""
 
 # First, so that PyKEEN loads our entry point before any module of this package is half built.
-import pykeen.datasets  # noqa: F401
+from pykeen.datasets import dataset_resolver
 
 from pykeen_ate.datasets.context import LabelledTriples, TextContext, get_context
 from pykeen_ate.datasets.dataset import TextDataset
 from pykeen_ate.datasets.inductive import InductiveTextDataset
 from pykeen_ate.datasets.loading import load_dataset
 from pykeen_ate.datasets.named import FB13Text, FB15k237Text, FB15kText, WN11Text, WN18RRText, WN18Text
+from pykeen_ate.datasets.path import TextPathDataset
 from pykeen_ate.datasets.readers import read_text_table, read_triples
 from pykeen_ate.datasets.unseen import UnseenSplit, split_unseen_entities
 from pykeen_ate.datasets.wordnet_sample import WordNetSample
@@ -20,6 +21,7 @@ __all__ = [
     "LabelledTriples",
     "TextContext",
     "TextDataset",
+    "TextPathDataset",
     "UnseenSplit",
     "WN11Text",
     "WN18RRText",
@@ -31,3 +33,5 @@ __all__ = [
     "read_triples",
     "split_unseen_entities",
 ]
+
+dataset_resolver.register(TextPathDataset)

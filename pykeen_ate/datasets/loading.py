@@ -10,6 +10,7 @@ from pystow.utils import DownloadError
 from pykeen_ate.datasets.context import CorpusSource
 from pykeen_ate.datasets.dataset import TextDataset
 from pykeen_ate.datasets.named import FB13Text, FB15k237Text, FB15kText, WN11Text, WN18RRText, WN18Text
+from pykeen_ate.datasets.path import TextPathDataset
 from pykeen_ate.datasets.readers import Columns, Reader, TextSource
 from pykeen_ate.datasets.readers.columns import TRIPLE_ROLES, parse_columns
 from pykeen_ate.datasets.wordnet_sample import WordNetSample
@@ -47,7 +48,8 @@ def load_dataset(
             columns=columns,
             relation=relation,
         )
-    classes = {cls.__name__.lower(): cls for cls in [*pykeen.datasets.dataset_resolver, *_OWN_DATASETS]}
+    registered = [*pykeen.datasets.dataset_resolver, *_OWN_DATASETS]
+    classes = {cls.__name__.lower(): cls for cls in registered if cls is not TextPathDataset}
     key = data.lower().replace("-", "").replace("_", "")
     if key not in classes:
         near = [classes[name].__name__ for name in difflib.get_close_matches(key, classes)]
