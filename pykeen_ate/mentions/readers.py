@@ -19,6 +19,7 @@ from pykeen_ate.mentions.documents import (
     uncompressed_name,
 )
 from pykeen_ate.mentions.dumps import read_articles
+from pykeen_ate.text.decoding import decode_pieces, split_lines
 
 __all__ = ["Corpus"]
 
@@ -87,18 +88,17 @@ def _read_dump(path: Path, name: str) -> Iterator[Document]:
 
 def _read_lines(path: Path) -> Iterator[tuple[int, str]]:
     number = 1
-    with open_bytes(path, lambda: number) as file:
-        while line := file.readline(MAX_RECORD_BYTES + 1):
-            if len(line) > MAX_RECORD_BYTES:
-                raise oversized(f"{path}, line {number}")
-            try:
-                text = line.decode("utf-8-sig")
-            except UnicodeDecodeError as error:
-                raise InputError(f"{path}, line {number}: this is not UTF-8. Save the file as UTF-8.") from error
-            if "\0" in text:
-                raise InputError(f"{path}, line {number}: this has NUL bytes, as UTF-16 does. Save the file as UTF-8.")
-            yield number, text.replace("\r\n", "\n").replace("\r", "\n")
-            number += 1
+
+    def read_chunks() -> Iterator[bytes]:
+        with open_bytes(path, lambda: number) as file:
+            while chunk := file.readline(MAX_RECORD_BYTES + 1):
+                if len(chunk) > MAX_RECORD_BYTES:
+                    raise oversized(f"{path}, line {number}")
+                yield chunk
+
+    for line in split_lines(decode_pieces(read_chunks(), path)):
+        yield number, line
+        number += 1
 
 
 def _read_text(path: Path, name: str) -> Iterator[Document]:

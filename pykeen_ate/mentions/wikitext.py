@@ -3,7 +3,7 @@
 import dataclasses
 import re
 
-from pykeen_ate.errors import InputError
+from pykeen_ate.errors import InputError, require_extra
 from pykeen_ate.mentions.documents import MAX_NESTING, Document, Span
 
 __all__ = ["strip_markup"]
@@ -22,8 +22,8 @@ _LINK_TRAIL = re.compile(r"[a-z]*")
 
 def strip_markup(page: Document) -> Document:
     """Drop a page's templates, tables, references, images and headings, and turn its links into spans."""
-    import mwparserfromhell
-    from mwparserfromhell import nodes
+    mwparserfromhell = require_extra("mwparserfromhell", extra="wikipedia")
+    nodes = mwparserfromhell.nodes
 
     markup = _STYLE.sub("", _TAG.sub(lambda tag: " " if tag[1].lower() == "br" else "", _drop_hidden(page.text)))
     # What is left of "<" opens no tag, and the parser would take quadratic time to find that out.

@@ -3,7 +3,9 @@
 import datetime
 import json
 import re
+import sys
 import unicodedata
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -150,6 +152,43 @@ def test_kgx_negation_and_files(write):
     assert dataset.entities.select(["dog"])[0] == TextRecord("dog", "Dog", types=("biolink:Pet", "biolink:Thing"))
 
 
+QUALIFIED = """subject,predicate,object,object_aspect_qualifier,qualified_predicate,object_direction_qualifier
+a,biolink:affects,b,activity,biolink:causes,increased
+a,biolink:affects,b,activity,biolink:causes,decreased
+a,biolink:affects,c,,,
+a,biolink:regulates,c,,,upregulated
+"""
+
+
+def test_biolinks_qualifiers_are_a_part_of_the_relation(write):
+    expected = [
+        "biolink:affects/causes_increased_activity",
+        "biolink:affects/causes_decreased_activity",
+        "biolink:affects",
+        "biolink:regulates/upregulated",
+    ]
+    path = write("a.csv", QUALIFIED)
+    assert Reader().read_graph(path).splits["training"]["relation"].tolist() == expected
+    assert TextRecord(expected[0]).label == "affects causes increased activity"
+    other_tool = pd.read_csv(path).iloc[:, ::-1].rename(columns={"object_aspect_qualifier": "qualified_object_aspect"})
+    assert read_triples(other_tool, as_facts=False)["relation"].tolist() == expected
+    assert set(read_triples(path, columns="qualifier=")["relation"]) == {"biolink:affects", "biolink:regulates"}
+
+
+def test_the_subjects_qualifiers_differ_from_the_objects(write):
+    header = "subject,predicate,object,subject_direction_qualifier,object_direction_qualifier,effect"
+    path = write("a.csv", f"{header}\na,affects,b,increased,,mild\na,affects,b,,increased,")
+    assert read_triples(path)["relation"].tolist() == ["affects/increased_affects", "affects/increased"]
+    assert read_triples(path, columns="qualifier=effect")["relation"].tolist() == ["affects/mild", "affects"]
+
+
+def test_a_negation_in_one_context_is_no_false_triple(write):
+    rows = "subject,predicate,object,negated,sex_qualifier\na,has,b,,male\na,has,b,True,female\na,has,c,True,"
+    reader = Reader()
+    assert triples(reader.read_graph(write("a.csv", rows))) == [("a", "has", "b", "1"), ("a", "has", "c", "-1")]
+    assert "left out 1 row(s) that are negated only under a qualifier, from line 3" in reader.notes[-1]
+
+
 def test_kgx_json(write):
     edges = [{"subject": h, "predicate": r, "object": t} for h, r, t in TRIPLES]
     graph = Reader().read_graph(write("a.json", json.dumps({"nodes": [{"id": "dog", "name": "Dog"}], "edges": edges})))
@@ -254,6 +293,36 @@ def test_a_workbook(tmp_path):
         read_triples(workbook(path, Data=[*rows, ["a", None, "b"]]))
     with pytest.raises(InputError, match=r"sheet 'Old'.*sheet 'New'"):
         read_triples(workbook(path, Old=rows, New=rows))
+
+
+@pytest.mark.parametrize("is_shared", [True, False], ids=["shared strings", "inline strings"])
+@pytest.mark.parametrize(
+    ("stored", "shown"),
+    [
+        ("one_x000A_two", "one\ntwo"),
+        ("one_x000d__x000a_two_x000D_three", "one\ntwo\nthree"),
+        ("a_x0009_b _xD83D__xDE00_", "a\tb 😀"),
+        ("tile_x005F_x000A_ and x005F_", "tile_x000A_ and x005F_"),
+    ],
+)
+def test_a_workbooks_escapes_are_undone_once(tmp_path, stored, shown, is_shared):
+    with zipfile.ZipFile(workbook(tmp_path / "a.xlsx", Terms=[["id", "name"], ["a", "TEXT"]])) as book:
+        parts = {name: book.read(name).decode() for name in book.namelist()}
+    if not is_shared:
+        sheet = parts["xl/worksheets/sheet2.xml"]
+        inline = '<c r="B2" t="inlineStr"><is><t>TEXT</t></is></c>'
+        parts["xl/worksheets/sheet2.xml"] = re.sub(r'<c r="B2".*?</c>', inline, sheet)
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as book:
+        for name, part in parts.items():
+            book.writestr(name, part.replace("TEXT", stored))
+    assert read_text_table(tmp_path / "a.xlsx")[0].name == shown
+
+
+def test_a_workbook_names_its_extra(tmp_path, monkeypatch):
+    path = workbook(tmp_path / "a.xlsx", Edges=TRIPLES)
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(InputError, match=r"\[excel\]"):
+        read_triples(path)
 
 
 def test_a_workbooks_sheets_are_read_like_a_folders_files(tmp_path):

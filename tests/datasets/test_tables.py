@@ -34,6 +34,10 @@ FORMS = {
     "plain.csv": BODY,
     "header.csv": CSV,
     "bom.csv": "\ufeff" + CSV,
+    "powershell.tsv": ("\ufeff" + TSV).replace("\n", "\r\n").encode("utf-16-le"),
+    "big-endian.csv.gz": gzip.compress(("\ufeff" + CSV).encode("utf-16-be"), mtime=0),
+    "utf-16.jsonl": "\n".join(map(json.dumps, ROWS)).encode("utf-16"),
+    "joined-boms.csv": "\ufeff" + CSV.replace("null", "\ufeffhead,relation,tail\nnull"),
     "crlf.csv": CSV.replace("\n", "\r\n"),
     "cr.csv": CSV.replace("\n", "\r"),
     "semicolons.csv": CSV.replace(",", ";"),
@@ -105,8 +109,10 @@ def test_labels_are_normalised(write):
         ("a.csv", "head,tail,weight\na,b,0.5\nb,c,2\n", "no known header for the relation"),
         ("a.csv", "\nhead,relation,tail,Tail\na,b,c,d\n", "--columns tail=tail or --columns tail=Tail"),
         ("a.csv", "drug,effect,disease\n" + "".join(f"d{n},treats,x\n" for n in range(12)), "may start with a header"),
-        ("a.csv", (CSV + "café,b,c").encode("cp1252"), "line 5: this is not UTF-8"),
-        ("a.csv", CSV.encode("utf-16"), "not UTF-8"),
+        ("a.csv", (CSV + "café,b,c").encode("cp1252"), "line 5: this is not UTF-8.*Excel.*CSV UTF-8"),
+        ("a.csv", CSV.encode("utf-16-le"), "line 1: this has NUL bytes.*CSV UTF-8"),
+        ("a.csv", CSV.encode("utf-32"), "NUL bytes.*CSV UTF-8"),
+        ("a.csv", CSV.encode("utf-16")[:-1], "line 4: this is not UTF-16"),
         ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-12], "Cannot read"),
         ("a.jsonl", '["a", "b", "c"]\n["a", "b"\n', "not valid JSON"),
         ("a.parquet", "text", "Parquet"),
@@ -133,8 +139,9 @@ def test_a_file_is_read_the_same_in_pieces_of_any_size(write, monkeypatch, separ
     cells = ["café", 'a "b", c', "two\nor\nthree", "x" * 150]
     rows = [["id", "name"], *([f"e{n}", cells[n % 4] if n > 6 else "plain"] for n in range(30))]
     text = pd.DataFrame(rows).to_csv(sep=separator, header=False, index=False, lineterminator="\r\n")
-    monkeypatch.setattr(files, "_PIECE", size)
-    assert [row.cells for row in read_tables(write("a.txt", text))[""].rows] == rows
+    for encoding, piece in (("utf-16", 2 * size + 1), ("utf-8", size)):
+        monkeypatch.setattr(files, "_PIECE", piece)
+        assert [row.cells for row in read_tables(write("a.txt", text.encode(encoding)))[""].rows] == rows
     with pytest.raises(InputError, match=f"line {text.count(chr(10)) + 1}: this is not UTF-8"):
         read_tables(write("b.txt", text.encode() + b"\xe9"))
 

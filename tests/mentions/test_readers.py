@@ -2,6 +2,7 @@ import bz2
 import gzip
 import json
 import lzma
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,6 +26,8 @@ PAGE = b"<page><title>A</title><revision><text>Paris</text></revision></page>\n"
     [
         ("a.txt", TEXT.encode()),
         ("a.TXT", TEXT.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("a.txt", TEXT.replace("\n", "\r\n").encode("utf-16")),
+        ("a.jsonl", LINE.decode().encode("utf-16")),
         ("a.txt.gz", gzip.compress(TEXT.encode())),
         ("a.jsonl.bz2", bz2.compress(LINE)),
         ("a.jsonl.xz", lzma.compress(LINE)),
@@ -36,6 +39,13 @@ PAGE = b"<page><title>A</title><revision><text>Paris</text></revision></page>\n"
 def test_files_as_people_save_them(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     assert [document.text for document in Corpus(tmp_path)] == [TEXT]
+
+
+def test_a_dump_names_its_extra(places, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mwparserfromhell", None)
+    (tmp_path / "a.xml").write_bytes(b"<mediawiki>" + PAGE + b"</mediawiki>")
+    with pytest.raises(InputError, match=r"\[wikipedia\]"):
+        build_index(places, tmp_path / "a.xml", tmp_path / "index", workers=1)
 
 
 def test_parquet(tmp_path):

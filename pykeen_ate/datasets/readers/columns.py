@@ -11,6 +11,7 @@ from pykeen_ate.errors import InputError
 __all__ = [
     "ENTITY_ROLES",
     "LIST_ROLES",
+    "QUALIFIERS",
     "RELATION_ROLES",
     "TRIPLE_ROLES",
     "Columns",
@@ -35,9 +36,21 @@ def _joined(openings: str, endings: str) -> str:
 
 
 def _side(neo4j: str, own: str, others: str, letters: str) -> str:
+    """List the headers of the head or the tail, from the surest to the loosest."""
     ids, names = "- id entity node", _joined(f"{own} {others}", "name label")
     return f"{neo4j} | {_joined(own, ids)} | {_joined(others, ids)} | {names} | {letters}"
 
+
+_ASPECTS = "direction aspect formorvariant part derivative"
+#: Biolink's qualifiers that change what an edge states, in the order in which they are read as a phrase.
+QUALIFIERS = [
+    *(f"subject{aspect}qualifier" for aspect in _ASPECTS.split()),
+    "qualifiedpredicate",
+    *(f"object{aspect}qualifier" for aspect in _ASPECTS.split()),
+    "directionqualifier",
+    "aspectqualifier",
+    "causalmechanismqualifier",
+]
 
 _RELATIONS, _LINKS = "relation predicate relationship", "property rel pred edge link interaction"
 TRIPLE_ROLES = {
@@ -47,6 +60,9 @@ TRIPLE_ROLES = {
     "tail": _side(":endid", "tail", "object target to obj dst destination end node2 entity2 parent", "t o"),
     "label": "truth istrue groundtruth truthvalue label labels",
     "negated": "negated",
+    "qualifier": _joined("- biolink", " ".join(QUALIFIERS))
+    + " "
+    + _joined("qualifiedsubject qualifiedobject", _ASPECTS),
     # These have no headers of their own: they follow the head's and the tail's, as x_name follows x_id.
     **dict.fromkeys(["head_name", "tail_name", "head_type", "tail_type"], ""),
 }
@@ -85,7 +101,7 @@ RELATION_ROLES = _TEXT_ROLES | {
     "tail_types": "tailtype tailtypes",
 }
 #: The roles that several columns may share.
-LIST_ROLES = {"aliases", "broad_aliases", "narrow_aliases", "related_aliases", "alt_ids", "text", "type"}
+LIST_ROLES = {"aliases", "broad_aliases", "narrow_aliases", "related_aliases", "alt_ids", "text", "type", "qualifier"}
 LIST_ROLES |= {"head_types", "tail_types"}
 
 # A header of Neo4j's import files is name:KEYWORD(id space){options} or name:datatype.

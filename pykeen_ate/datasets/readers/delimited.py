@@ -5,9 +5,10 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from pykeen_ate.errors import InputError
+from pykeen_ate.text.decoding import split_lines
 
 __all__ = ["delimited_rows"]
 
@@ -26,14 +27,15 @@ def delimited_rows(
     """
     start = pieces[0] if pieces else ""
     if declared := _EXCEL_SEPARATOR_LINE.match(start):
-        separator, pieces[0] = declared[1], start[declared.end() - 1 :]
+        separator = declared[1]
+        pieces[0] = start[declared.end() - 1 :]  # a blank line remains, so that lines keep their numbers
     else:
         separator = _find_separator(start, suffix) or (" " if spaces_separate else "," if suffix == ".csv" else "\t")
-    lines = _lines(pieces.popleft() for _ in range(len(pieces)))
+    lines = split_lines(pieces.popleft() for _ in range(len(pieces)))
     if separator == "\t" and not _is_quoted_tsv(pieces):
         yield from enumerate((line.split("\t") for line in lines), start=1)
         return
-    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
@@ -43,17 +45,6 @@ def delimited_rows(
         raise InputError(
             f'{name}, line {line}: a quoted cell is too long or not closed ({error}). Write a quote inside one as "".'
         ) from error
-
-
-def _lines(pieces: Iterable[str]) -> Iterator[str]:
-    unfinished: list[str] = []
-    for piece in pieces:
-        *lines, rest = piece.split("\n")
-        if lines:
-            lines[0], unfinished = "".join([*unfinished, lines[0]]), []
-        unfinished.append(rest)
-        yield from lines
-    yield "".join(unfinished)
 
 
 def _find_separator(text: str, suffix: str) -> str | None:
@@ -82,11 +73,13 @@ def _is_quoted_tsv(pieces: Collection[str]) -> bool:
     if not any('"' in piece for piece in pieces):
         return False
     quoted, rows, is_open = [], 0, False
-    for line in _lines(pieces):
+    for line in split_lines(pieces):
         if is_open or '"' in line:
             quoted.append(line)
-        rows, is_open = rows + ("\t" in line.strip()), is_open != line.count('"') % 2
-    if '"' in _QUOTED_TSV_CELL.sub("", text := "\n".join(quoted)):
+        rows += "\t" in line.strip()
+        is_open = is_open != line.count('"') % 2
+    text = "".join(quoted)
+    if '"' in _QUOTED_TSV_CELL.sub("", text):
         return False
     cells = _QUOTED_TSV_CELL.findall(text)
     if any("\t" in cell and "\n" in cell for cell in cells):  # two stray quotes with rows between them

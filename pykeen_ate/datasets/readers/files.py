@@ -1,25 +1,24 @@
 """A file's content and format, whether or not it is compressed."""
 
 import contextlib
-import io
 import lzma
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from pykeen_ate.errors import InputError
 from pykeen_ate.storage import DECOMPRESSORS
+from pykeen_ate.text.decoding import decode_pieces
 
 __all__ = ["MAX_BYTES", "check_size", "decode", "peek", "read_bytes", "read_pieces", "split_name"]
 
 #: The most that one file may hold once it is unpacked.
 MAX_BYTES = 2**32
 _PEEK_BYTES, _PIECE = 2**16, 2**22
-#: What a byte that is not UTF-8 is decoded to.
-_UNDECODED = re.compile("[\udc80-\udcff]")
 _UNREADABLE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
 
@@ -58,29 +57,23 @@ def _reading(path: Path) -> Iterator[Any]:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
 
 
-def read_bytes(path: Path) -> bytes:
-    """Read and unpack a whole file."""
-    chunks, size = [], 0
+def _read_chunks(path: Path) -> Iterator[bytes]:
+    size = 0
     with _reading(path) as file:
         while chunk := file.read(_PIECE):
-            chunks.append(chunk)
-            check_size(path, size := size + len(chunk))
-    return b"".join(chunks)
+            size += len(chunk)
+            check_size(path, size)
+            yield chunk
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read and unpack a whole file."""
+    return b"".join(_read_chunks(path))
 
 
 def read_pieces(path: Path) -> Iterator[str]:
-    r"""Yield a UTF-8 file's text in pieces, with every line ending in ``\n``."""
-    size, line = 0, 1
-    with _reading(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape") as text:
-        while piece := text.read(_PIECE):
-            if not piece.isascii() and (wrong := _UNDECODED.search(piece)):
-                line += piece.count("\n", 0, wrong.start())
-                raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.")
-            if "\0" in piece:
-                raise InputError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save the file as UTF-8.")
-            check_size(path, size := size + len(piece))
-            line += piece.count("\n")
-            yield piece
+    r"""Yield a file's text in pieces, with every line ending in ``\n``."""
+    return decode_pieces(_read_chunks(path), path)
 
 
 def check_size(path: Path, size: int) -> None:
@@ -92,10 +85,10 @@ def check_size(path: Path, size: int) -> None:
 def peek(path: Path) -> str:
     """Give the start of a file as text, to tell what it holds. A file that cannot be read gives nothing."""
     with contextlib.suppress(*_UNREADABLE, InputError), _open(path) as file:
-        return file.read(_PEEK_BYTES).decode("utf-8-sig", errors="replace")
+        return webencodings.decode(file.read(_PEEK_BYTES), webencodings.UTF8)[0]
     return ""
 
 
 def decode(path: Path) -> str:
-    r"""Read a UTF-8 file, with every line ending in ``\n``."""
+    r"""Read a file's text, with every line ending in ``\n``."""
     return "".join(read_pieces(path))

@@ -1,13 +1,10 @@
 """Any table (delimited text, a workbook, JSON, Parquet, a DataFrame) to rows."""
 
 import collections
-import contextlib
 import io
 import json
 import os
 import re
-import warnings
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypeGuard
@@ -15,9 +12,9 @@ from typing import Any, TypeAlias, TypeGuard
 import pandas as pd
 
 from pykeen_ate.datasets.readers.delimited import delimited_rows
-from pykeen_ate.datasets.readers.files import check_size, read_bytes, read_pieces, split_name
+from pykeen_ate.datasets.readers.files import read_bytes, read_pieces, split_name
 from pykeen_ate.datasets.readers.rows import Table, tidy, to_cell
-from pykeen_ate.errors import InputError
+from pykeen_ate.errors import InputError, require_extra
 
 __all__ = ["SPREADSHEET_FORMATS", "TABLE_FORMATS", "TableSource", "Tabular", "read_tables"]
 
@@ -48,9 +45,12 @@ def read_tables(source: Tabular, *, spaces_separate: bool = False) -> dict[str, 
     path = Path(source).expanduser()
     _, suffix = split_name(path)
     if suffix in _WORKBOOK_FORMATS:
-        return _from_workbook(path)
+        require_extra("openpyxl", extra="excel")
+        from pykeen_ate.datasets.readers.workbooks import read_workbook
+
+        return read_workbook(path)
     if suffix in SPREADSHEET_FORMATS:
-        raise InputError(f"{path} is a kind of spreadsheet that is not read here: save it as .xlsx or CSV (UTF-8).")
+        raise InputError(f"{path} is a kind of spreadsheet that is not read here: save it as .xlsx or CSV UTF-8.")
     if suffix in _PARQUET_FORMATS:
         return {"": _from_parquet(path)}
     pieces = collections.deque(read_pieces(path))
@@ -62,36 +62,6 @@ def read_tables(source: Tabular, *, spaces_separate: bool = False) -> dict[str, 
     if suffix in _JSON_FORMATS:
         return _from_json("".join(pieces), name=str(path))
     return {"": Table(str(path), tidy(delimited_rows(pieces, str(path), suffix, spaces_separate)))}
-
-
-def _from_workbook(path: Path) -> dict[str, Table]:
-    import openpyxl
-
-    data, rows = io.BytesIO(read_bytes(path)), {}
-    try:
-        check_size(path, sum(part.file_size for part in zipfile.ZipFile(data).infolist()))
-        # Its warnings are about styles and validation rules, which we do not read.
-        with (
-            warnings.catch_warnings(action="ignore"),
-            contextlib.closing(openpyxl.load_workbook(data, read_only=True, data_only=True)) as book,
-        ):
-            for sheet in book.worksheets:
-                if sheet.sheet_state == "visible":
-                    sheet.reset_dimensions()  # some programs state too few rows
-                    rows[sheet.title] = tidy(enumerate((map(_shown, row) for row in sheet.iter_rows()), start=1))
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, OSError, LookupError, SyntaxError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a readable spreadsheet ({error!s:.100}). Save it again as .xlsx.") from error
-    filled = [title for title in rows if rows[title]]
-    names = {title: f"{path} (sheet {title!r})" if len(filled) > 1 else str(path) for title in filled}
-    return {title: Table(names[title], rows[title], unit="row") for title in filled} or {"": Table(str(path), [])}
-
-
-def _shown(cell: Any) -> str:
-    """Give a workbook's cell with the leading zeros that its format shows, since it may be an id."""
-    text = to_cell(cell.value).replace("_x000D_", "")
-    return text.zfill(len(cell.number_format)) if text.isdecimal() and set(cell.number_format) == {"0"} else text
 
 
 def _from_json(text: str, name: str) -> dict[str, Table]:

@@ -146,8 +146,10 @@ class Reader:
             entities, relations = read_kgbert_text(folder, notes=self.notes)
             # FB15k-237 shares its text with the larger FB15k, so here the triples alone say which entities exist.
             linked = set(graph.linked_ids())
-            entities = TextTable(record for record in entities if record.id in linked) or entities
-            graph = dataclasses.replace(graph, entities=entities, relations=relations)
+            kept = TextTable(record for record in entities if record.id in linked) or entities
+            if len(kept) < len(entities):
+                self.notes.append(f"{folder}: left out the text of {len(entities) - len(kept):,} id(s) in no triple")
+            graph = dataclasses.replace(graph, entities=kept, relations=relations)
         tables = [read_entity_table(part, columns=self.columns, notes=self.notes) for part in roles.get("entities", ())]
         _refuse_shared_ids(tables)
         tables += [read_relation_table(part, notes=self.notes) for part in roles.get("relations", ())]

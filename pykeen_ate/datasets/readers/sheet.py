@@ -23,7 +23,7 @@ _MAX_LISTED = 20
 
 @dataclasses.dataclass
 class Sheet:
-    """A table's header, if it has one, and the rows below."""
+    """A :class:`~pykeen_ate.datasets.readers.rows.Table` without its title and comments, whose columns have roles."""
 
     table: Table
     header: list[str]
@@ -120,6 +120,11 @@ class Sheet:
         legend = ", where COLUMN is a header or, in a table that has none, a number" * ("=COLUMN" in options)
         return InputError(f"{self.table.name} {problem.rstrip('.')}. Pass {options} (columns= in Python){legend}.")
 
+    def describe_rivals(self, role: str, positions: Sequence[int]) -> str:
+        """Say that several columns could play a role, with a cell of each, for a message."""
+        shown = (f"{self.header[n]!r} (such as {next(filter(None, self.cells(n)), '')!r:.40})" for n in positions)
+        return f"has several columns that could be the {role}: {' and '.join(shown)}"
+
     def settle(self, notes: list[str], *, can_choose: bool = True) -> None:
         """Refuse a role that two columns could play, and note the columns that play none.
 
@@ -127,10 +132,7 @@ class Sheet:
         """
         for role, positions in self.columns.items():
             if len(positions) > 1 and role not in LIST_ROLES:
-                shown = (
-                    f"{self.header[n]!r} (such as {next(filter(None, self.cells(n)), '')!r:.40})" for n in positions
-                )
-                problem = f"has several columns that could be the {role}: {' and '.join(shown)}"
+                problem = self.describe_rivals(role, positions)
                 if not can_choose:
                     raise InputError(f"{self.table.name} {problem}. Rename or remove the wrong one.")
                 raise self.refusal(problem, *(f"{role}={self.name(position)}" for position in positions))

@@ -19,6 +19,7 @@ from pykeen_ate.datasets.readers.columns import (
 )
 from pykeen_ate.datasets.readers.declarations import check_declarations, relation_schema
 from pykeen_ate.datasets.readers.formats import Tabular
+from pykeen_ate.datasets.readers.loose_headers import check_text_headers
 from pykeen_ate.datasets.readers.records import clean_text, replacements, scope_aliases
 from pykeen_ate.datasets.readers.rows import Table
 from pykeen_ate.datasets.readers.sheet import Sheet, placeholders, read_table
@@ -137,6 +138,7 @@ def _find_sheet(source: TextSource, roles: Roles, chosen: Mapping[str, Sequence[
             placeholders(missing),
         )
     sheet.settle(notes, can_choose=can_choose)
+    check_text_headers(sheet, can_choose=can_choose)
     if sheet.values("id")[0] == "ID" and not _ROBOT_LABELS.isdisjoint(sheet.rows[0].cells):
         notes.append(f"{table.name}: skipped {table.unit} {sheet.rows.pop(0).line}, a ROBOT template's instructions")
     if len(sheet.header) > 1 and (bare := [row for row in sheet.rows if len(row.cells) == 1]):

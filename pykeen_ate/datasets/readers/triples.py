@@ -8,6 +8,8 @@ import pandas as pd
 from pykeen_ate.datasets.readers.columns import Columns, header_key
 from pykeen_ate.datasets.readers.formats import Tabular
 from pykeen_ate.datasets.readers.labels import read_labels, refuse_unnamed_labels
+from pykeen_ate.datasets.readers.loose_headers import check_triple_headers
+from pykeen_ate.datasets.readers.qualifiers import qualify_relations
 from pykeen_ate.datasets.readers.records import clean_text
 from pykeen_ate.datasets.readers.rows import compose
 from pykeen_ate.datasets.readers.sheet import Sheet
@@ -41,6 +43,7 @@ def read_triples(
     notes = [] if notes is None else notes
     sheet = find_triple_columns(source, columns, relation, notes, whole_graph=False)
     sheet.settle(notes)
+    check_triple_headers(sheet)
     return _to_frame(sheet, relation, as_facts)
 
 
@@ -56,6 +59,8 @@ def read_edges(
     if with_text:
         _add_text_columns(sheet)
     sheet.settle(notes)
+    check_triple_headers(sheet)
+    _drop_negations_in_context(sheet, notes)
     frame = _to_frame(sheet, relation, as_facts=True)
     schema = Schema()
     if "direction" in sheet.columns:
@@ -71,11 +76,29 @@ def _to_frame(sheet: Sheet, relation: str | None, as_facts: bool) -> pd.DataFram
     cells = {role: sheet.ids(role) for role in COLUMNS if role in sheet.columns}
     if relation is not None:
         cells["relation"] = [compose(relation.strip())] * len(sheet.rows)
+    if "qualifier" in sheet.columns:
+        cells["relation"] = qualify_relations(sheet, cells["relation"])
     cells = {role: cells[role] for role in COLUMNS}
     if labels := read_labels(sheet, required=as_facts):
         cells["label"] = labels
     lines = None if as_facts else pd.Index([row.line for row in sheet.rows], name=sheet.table.unit)
     return pd.DataFrame(cells, lines, dtype=str)
+
+
+def _drop_negations_in_context(sheet: Sheet, notes: list[str]) -> None:
+    """Leave out the negated rows that have an unused qualifier: a triple that fails in one tissue is not false."""
+    contexts = [n for n in sheet.unused if header_key(sheet.header[n]).endswith(("qualifier", "qualifiers"))]
+    if not contexts or "negated" not in sheet.columns:
+        return
+    labelled = zip(sheet.rows, read_labels(sheet, required=True), strict=True)
+    dropped = [row.line for row, label in labelled if label == "-1" and any(map(row.cell, contexts))]
+    if dropped:
+        lines = set(dropped)
+        sheet.rows = [row for row in sheet.rows if row.line not in lines]
+        notes.append(
+            f"{sheet.table.name}: left out {len(dropped):,} row(s) that are negated only under a qualifier, from "
+            f"{sheet.table.unit} {dropped[0]}. To keep them, name that column in --columns qualifier=COLUMN"
+        )
 
 
 def _add_text_columns(sheet: Sheet) -> None:
