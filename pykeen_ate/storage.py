@@ -77,7 +77,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
 def work_folder(path: Path) -> Iterator[Path]:
     """Yield a hidden folder beside ``path``, in which to prepare it.
 
-    The folder is removed after the block or, if the process is killed, by the next one that writes ``path``. A full
+    The folder is removed after the block or, if the process is killed, by :func:`clear_abandoned_work`. A full
     disk becomes an :class:`OSError` that names ``path``.
     """
     with _naming_faults(path):

@@ -74,7 +74,10 @@ def check_overlap(table: TextTable, labels: Sequence[str]) -> None:
 
 
 def respell(table: TextTable, labels: Sequence[str], present: Mapping[str, str]) -> TextTable:
-    """Give a record the graph's label where that is another spelling of its id, or one of the two is a former id."""
+    """Rename records to the graph's labels, where the two differ only in Unicode form or one is a former id.
+
+    :param present: from each former id to the present one
+    """
     missing = {_present_id(label, present): label for label in labels if label not in table.positions}
     if not missing:
         return table

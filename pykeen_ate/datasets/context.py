@@ -1,4 +1,4 @@
-"""What a model may know beyond its training triples, and how that reaches it."""
+"""The text, corpus and validation triples that reach a model through its training factory's metadata."""
 
 import dataclasses
 import hashlib
@@ -46,7 +46,7 @@ INDUCTIVE_ADVICE = (
     "would filter the inference graph's ranks by the training graph's ids."
 )
 
-#: The training triples whose lack of text was reported. A model and each of its parts ask for the context.
+#: The training triples whose lack of text was reported. It is reported once, though each part of a model asks.
 _WARNED = WeakIdKeyDictionary()
 
 CorpusSource: TypeAlias = Union[str, os.PathLike[str], "MentionIndex"]
@@ -198,6 +198,7 @@ def make_context(
 def _labels(
     factory: CoreTriplesFactory, kind: str, stored: TextTable, text: TextTable, same_triples: bool
 ) -> list[str]:
+    """List a factory's entity or relation labels by id, and restore any that PyKEEN's cache turned into numbers."""
     count = factory.num_entities if kind == "entity" else factory.real_num_relations
     label_to_id = getattr(factory, f"{kind}_to_id", None)
     damaged = label_to_id is None or not all(isinstance(label, str) for label in label_to_id)

@@ -131,6 +131,7 @@ class TextDataset(EagerDataset):
     def _relabel(
         self, factory: CoreTriplesFactory, context: TextContext | None = None, create_inverse_triples: bool = False
     ) -> TriplesFactory:
+        """Copy a factory with this dataset's labels, and with ``context`` in place of any that it had."""
         metadata = {key: value for key, value in factory.metadata.items() if key != CONTEXT_KEY}
         if context is not None:
             metadata[CONTEXT_KEY] = context
@@ -266,7 +267,7 @@ class TextDataset(EagerDataset):
         return TextDataset(plain.training, plain.testing, plain.validation, metadata=plain.metadata, **extras)
 
     def _adopt(self, other: "TextDataset") -> None:
-        """Become ``other``: how a named subclass finishes its constructor."""
+        """Take all attributes from ``other``. A subclass that reads files calls this in place of ``__init__``."""
         vars(self).update(vars(other), metadata={"name": type(self).__name__})
 
 

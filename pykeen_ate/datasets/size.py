@@ -19,7 +19,7 @@ _OTHER_CHARACTERS = 30
 
 
 class GraphSize(NamedTuple):
-    """The numbers on which memory depends."""
+    """The numbers from which the memory for training is estimated."""
 
     entities: int
     triples: int

@@ -90,7 +90,7 @@ def _spelt_alike(ids: list[str]) -> list[str]:
 
 
 def _doubts(dataset: "TextDataset", triples: dict[str, torch.Tensor]) -> list[str]:
-    """Say what looks wrong."""
+    """List likely mistakes: missing text, attributes read as entities, typing errors, and leaks between splits."""
     entities, relations = dataset.entities, list(dataset.relations.positions)
     facts = torch.cat([*triples.values()])
     notes = [problem] if (problem := describe_missing_text(entities)) else []

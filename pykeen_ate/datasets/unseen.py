@@ -91,6 +91,7 @@ def split_unseen_entities(
         entities=tables[_TRAINING],
         relations=dataset.relations,
         corpus=source,
+        schema=dataset.schema,
         create_inverse_triples=dataset.create_inverse_triples,
         notes=[f"held out {counts[0]:,} validation and {counts[1]:,} test entities, with seed {seed}"],
         metadata=dataset.metadata,

@@ -1,8 +1,12 @@
 """Files to labelled triples and text. Nothing here knows about PyKEEN.
 
-``layout`` says which file holds what. A table goes through ``formats`` to rows, gets its header and the roles of its
-columns in ``sheet``, and is read by ``triples`` or ``text``. An ontology is read by ``obo`` or ``rdf``; every other
-syntax and dialect is first restated as plain RDF.
+``layout`` says which file holds what, and every reader gives a :class:`StatedGraph`.
+
+A table is read in three steps. ``formats`` turns a file of any format into a ``Table``, which is rows of strings.
+``sheet`` finds its header and gives each column a *role*, such as the head or the name; the result is a ``Sheet``.
+``triples`` or ``text`` then reads the cells by their roles.
+
+An ontology is read by ``obo`` or ``rdf``. Every other syntax and dialect is first translated to plain RDF.
 """
 
 from pykeen_ate.datasets.readers.columns import Columns

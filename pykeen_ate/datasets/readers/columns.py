@@ -25,13 +25,13 @@ __all__ = [
 #: The user's choice: ``"head=from,tail=3,label="``, or the same as a mapping. A column is given by its header or by
 #: its number, from 1. Nothing, or ``None``, says that no column has the role.
 Columns: TypeAlias = str | Mapping[str, str | int | Sequence[str | int] | None] | None
-#: Each role's headers, spelt as :func:`header_key` does and separated by spaces. Those after a ``|`` count only if
-#: the table has none of those before it.
+#: Each role's headers, normalised by :func:`header_key` and separated by spaces. A ``|`` separates ranks: in
+#: ``"name | label title"``, the headers ``label`` and ``title`` count only if the table has no header ``name``.
 Roles: TypeAlias = Mapping[str, str]
 
 
 def _joined(openings: str, endings: str) -> str:
-    """Put each opening before each ending. A dash stands for nothing."""
+    """Combine words, where a dash is the empty word: ``("head tail", "- id")`` gives ``head headid tail tailid``."""
     return " ".join(a + b for a in openings.split() for b in endings.split()).replace("-", "")
 
 
@@ -51,6 +51,7 @@ QUALIFIERS = [
     "aspectqualifier",
     "causalmechanismqualifier",
 ]
+_BIOLINK_QUALIFIERS = _joined("- biolink", " ".join(QUALIFIERS))
 
 _RELATIONS, _LINKS = "relation predicate relationship", "property rel pred edge link interaction"
 TRIPLE_ROLES = {
@@ -60,9 +61,7 @@ TRIPLE_ROLES = {
     "tail": _side(":endid", "tail", "object target to obj dst destination end node2 entity2 parent", "t o"),
     "label": "truth istrue groundtruth truthvalue label labels",
     "negated": "negated",
-    "qualifier": _joined("- biolink", " ".join(QUALIFIERS))
-    + " "
-    + _joined("qualifiedsubject qualifiedobject", _ASPECTS),
+    "qualifier": f"{_BIOLINK_QUALIFIERS} {_joined('qualifiedsubject qualifiedobject', _ASPECTS)}",
     # These have no headers of their own: they follow the head's and the tail's, as x_name follows x_id.
     **dict.fromkeys(["head_name", "tail_name", "head_type", "tail_type"], ""),
 }
@@ -110,7 +109,7 @@ _NEO4J_DATATYPE = re.compile(r":(string|int|long|float|double|boolean)(\[\])?$",
 
 
 def header_key(cell: str) -> str:
-    """Spell a header without case, spaces and punctuation. One of Neo4j's keywords keeps its colon."""
+    """Normalise a header: ``Head ID`` gives ``headid``. Neo4j's keywords keep their colon, as in ``:startid``."""
     keyword = _NEO4J_KEYWORD.fullmatch(cell)
     word = keyword[1] or keyword[2] if keyword else _NEO4J_DATATYPE.sub("", cell)
     return ":" * bool(keyword) + re.sub(r"[\W_]+", "", word).casefold()

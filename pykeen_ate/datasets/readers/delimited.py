@@ -23,7 +23,7 @@ def delimited_rows(
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield each row's first line and cells. With ``spaces_separate``, spaces do where nothing else does.
 
-    :param pieces: the file's text, which is given up as it is read
+    :param pieces: the file's text. Each piece is removed once it is read, which frees its memory.
     """
     start = pieces[0] if pieces else ""
     if declared := _EXCEL_SEPARATOR_LINE.match(start):

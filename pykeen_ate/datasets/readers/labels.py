@@ -66,7 +66,7 @@ def _read_column(
 
 
 def refuse_unnamed_labels(sheet: Sheet) -> None:
-    """Refuse a column without a role that may be saying which rows are false, unless the user has spoken."""
+    """Refuse a column without a role that may be saying which rows are false, unless ``--columns`` settles it."""
     if "label" in sheet.columns or not {"label", "negated"}.isdisjoint(sheet.chosen):
         return
     for position in sheet.unused:

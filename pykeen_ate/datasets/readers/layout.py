@@ -57,7 +57,7 @@ class Reader:
     def read_graph(
         self, data: Tabular, entities: TextSource | None = None, relations: TextSource | None = None
     ) -> StatedGraph:
-        """Read a DataFrame, a file or a folder, with any text that takes the place of its own."""
+        """Read a DataFrame, a file or a folder, with any tables of text that replace those in it."""
         parts = self._list_parts(data)
         roles, unread = _assign(parts)
         if "training" not in roles:
@@ -195,7 +195,7 @@ def _stem(name: str) -> str:
 
 
 def _only(parts: Mapping[str, _Part], source: Tabular) -> Tabular:
-    """Give a source's one part, or else the source, in which its reader will look for a header."""
+    """Give a source's only table. A workbook of several is passed on whole, to be chosen from by the headers."""
     return next(iter(parts.values())) if len(parts) == 1 else source
 
 

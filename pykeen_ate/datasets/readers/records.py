@@ -1,4 +1,4 @@
-"""What tables and ontologies share in making records and declarations."""
+"""Cleaning names, aliases and former ids, for the readers of both tables and ontologies."""
 
 import collections
 from collections.abc import Collection, Iterable

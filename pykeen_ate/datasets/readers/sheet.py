@@ -1,4 +1,4 @@
-"""A table whose header has been found, and whose columns have their roles."""
+"""Finding a table's header, and the column that plays each role, such as the head or the name."""
 
 import dataclasses
 import itertools
@@ -48,7 +48,7 @@ class Sheet:
         notes: list[str],
         problems: list[str] | None = None,
     ) -> Self:
-        """Find the header, and give the chosen columns their roles, and the others those that their headers name.
+        """Find the header and assign the roles: first those that the user chose, and then the rest by their headers.
 
         :param width: how many filled cells tell a row of the table from a title or a comment
         :param problems: a list that receives a line for each row with too many cells, which is otherwise refused
@@ -163,7 +163,7 @@ class Sheet:
 
 
 def placeholders(roles: Iterable[str]) -> str:
-    """Write a choice whose columns the user must fill in, since a guess might be followed."""
+    """Write ``head=COLUMN,tail=COLUMN`` for a message. It names no column, since users might copy a wrong guess."""
     return ",".join(f"{role}=COLUMN" for role in roles)
 
 
@@ -178,7 +178,13 @@ def _is_comment(row: Row, width: int) -> bool:
 
 
 def _find_start(top: Sequence[Row], roles: Roles, chosen: Mapping[str, Sequence[str]], width: int) -> tuple[int, bool]:
-    """Give the position of the first row after any title, and whether it is a header."""
+    """Give the position of the first row after any title, and whether it is a header.
+
+    A header is a row that has all the columns that the user named, or enough known headers. It may stand a little
+    below the first row with ``width`` filled cells, since a title can hold separators too.
+
+    :param top: the table's first rows
+    """
     wide = (n for n, row in enumerate(top) if sum(map(bool, row.cells)) >= width and not _is_comment(row, width))
     first = next(wide, 0)
     named = {header_key(column) for columns in chosen.values() for column in columns if not column.isdecimal()}

@@ -1,4 +1,4 @@
-"""What every reader returns."""
+"""The triples, text and declarations that a reader found, still in the ids of the user's files."""
 
 import dataclasses
 import functools
@@ -28,7 +28,7 @@ class StatedGraph:
 
     @classmethod
     def join(cls, graphs: Sequence[Self]) -> Self:
-        """Put together what several files state. An id's first text counts."""
+        """Merge the graphs of several files. If an id has text in more than one, the first file's is kept."""
         if len(graphs) == 1:
             return graphs[0]
         splits = {}
@@ -43,7 +43,7 @@ class StatedGraph:
         yield from dict.fromkeys(id_ for rows in self.splits.values() for x in COLUMNS[::2] for id_ in rows[x].unique())
 
     def with_text(self, other: "StatedGraph") -> Self:
-        """Take another file's text in place of ours, where it has any, and add its declarations."""
+        """Replace the entities' and the relations' table with those of ``other``, if it has them, and merge schemas."""
         entities, relations = other.entities or self.entities, other.relations or self.relations
         return type(self)(self.splits, entities, relations, self.schema | other.schema)
 

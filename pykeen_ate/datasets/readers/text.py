@@ -118,7 +118,7 @@ def _to_table(source: TextSource) -> Tabular:
 
 
 def _find_sheet(source: TextSource, roles: Roles, chosen: Mapping[str, Sequence[str]], notes: list[str]) -> Sheet:
-    """Give the id and some text a column each, or say how the user can."""
+    """Find the columns of the id and the text, or raise an error that shows the ``--columns`` to pass."""
     sheet = Sheet.find(read_table(_to_table(source), roles, notes=notes), roles, chosen, width=2, notes=notes)
     table, columns, can_choose = sheet.table, sheet.columns, roles is ENTITY_ROLES
     if not sheet.rows:

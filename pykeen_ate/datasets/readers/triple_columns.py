@@ -24,9 +24,10 @@ _DIRECTIONS = {"directed", "undirected", "mutual", "mixed"}
 def find_triple_columns(
     source: Tabular, columns: Columns, relation: str | None, notes: list[str], *, whole_graph: bool
 ) -> Sheet:
-    """Give the head, the relation and the tail a column each, or say how the user can.
+    """Find the columns of the head, the relation and the tail, or raise an error that shows the ``--columns`` to pass.
 
-    :param whole_graph: doubt a first row that has nothing in common with the others, as it is probably a header
+    :param whole_graph: whether the table is large enough for its ids to repeat, unlike a test split. A first row
+        that shares no id with the others is then refused, since it is probably an unknown header.
     """
     chosen = parse_columns(columns, TRIPLE_ROLES)
     if relation is not None and (chosen.get("relation") or not relation.strip()):
@@ -55,6 +56,7 @@ def find_triple_columns(
 
 
 def _prefer_kgx(sheet: Sheet) -> None:
+    """Let ``subject``, ``predicate`` and ``object`` outrank other known headers, if the table has all three."""
     keys = [header_key(cell) for cell in sheet.header]
     if all(keys.count(key) == 1 for key in _KGX.values()) and "head" not in keys and "tail" not in keys:
         taken = {position for role in sheet.chosen for position in sheet.columns.get(role, ())}
@@ -144,7 +146,7 @@ def _assign_by_position(sheet: Sheet, needed: Sequence[str], whole_graph: bool) 
 
 
 def _looks_like_header(rows: Sequence[Row], width: int) -> bool:
-    """Tell whether the first row shares no id with the others, though it has a known word or they share some."""
+    """Tell whether the first row shares no id with the others, although it has a known header or their ids repeat."""
     first, *others = rows
     cells = set(first.cells[:width])
     if any(not cells.isdisjoint(row.cells) for row in others) or holds_truth_values(first.cells[width:]):
@@ -154,7 +156,10 @@ def _looks_like_header(rows: Sequence[Row], width: int) -> bool:
 
 
 def _misplaced_relations(rows: Sequence[Row]) -> str | None:
-    """Name an outer column that has a few values of its own, while the other two share many, as entities do."""
+    """Say ``"first"`` or ``"third"`` if that column seems to hold the relations, and not the second.
+
+    Relations are few and occur in no other column, whereas the columns of heads and tails share many ids.
+    """
     first, second, third = ({row.cells[column] for row in rows} for column in range(3))
     for place, own, other in (("first", first, third), ("third", third, first)):
         is_apart = len(own) < len(second) and own.isdisjoint(second) and own.isdisjoint(other)
