@@ -45,5 +45,5 @@ with torch.no_grad():
     queries = dataset.testing.mapped_triples[:20, :2]
     scores = plain.predict_t(queries)
     print(f"Largest difference from AATE: {(scores - aate.predict_t(queries)).abs().max():.6f}")
-    plain.interaction.alpha.fill_(1)  # type: ignore[operator]
+    plain.interaction.alphas.fill_(1)  # type: ignore[operator]
     print(f"Scores that text changes: {((scores - plain.predict_t(queries)).abs() > 1e-4).sum()}")

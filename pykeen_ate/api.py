@@ -1,13 +1,13 @@
 """The front door: train with a tuned preset, save, and load."""
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 import torch
 from pykeen.datasets import Dataset
 from pykeen.datasets.inductive.base import InductiveDataset
 from pykeen.evaluation import Evaluator, RankBasedEvaluator, evaluator_resolver
+from pykeen.models import Model
 from pykeen.pipeline import PipelineResult, pipeline
 from pykeen.utils import resolve_device
 
@@ -17,6 +17,7 @@ from pykeen_ate.datasets.size import GraphSize
 from pykeen_ate.evaluation import TripleClassificationEvaluator
 from pykeen_ate.models import get_preset
 from pykeen_ate.models.footprint import check_fits
+from pykeen_ate.models.schedules import override
 from pykeen_ate.runs.saving import choose_device, read_run, save
 
 __all__ = ["load", "save", "train"]
@@ -30,7 +31,7 @@ def train(
     dataset: Dataset | InductiveDataset | str | os.PathLike[str],
     model: str = "TextFusion",
     *,
-    base: str | None = None,
+    base: str | type[Model] | Model | None = None,
     epochs: int | None = None,
     seed: int = 0,
     paper: bool = False,
@@ -42,7 +43,8 @@ def train(
 
     :param dataset: a dataset, which may be inductive; a registered dataset's name; or the path of a graph
     :param model: ``TextFusion``, ``ZeroShotFusion``, ``AATE``, ``ATE``, ``NLTransE``, or one of the ``Fast`` models
-    :param base: the structural model of ATE and AATE (by default ``TransE``) or of TextFusion (``ComplEx``), by name
+    :param base: the structural model of ATE and AATE (by default ``TransE``) or of TextFusion (``ComplEx``), by
+        name. ATE and AATE also take a class, or a trained model.
     :param epochs: the epochs of each stage, unless it stops early
     :param seed: decides the training, and any split that a path's files do not give
     :param paper: for ATE and AATE, use the paper's full settings
@@ -66,11 +68,7 @@ def train(
     classifies = issubclass(evaluator, TripleClassificationEvaluator)
     task = task or ("classification" if classifies and "validation" in text.labelled else "ranking")
     config = get_preset(model, text.training, base=base, epochs=epochs, paper=paper, task=task)
-    settings = config["pipeline"]
-    for key in options:
-        settings.pop(f"{key}_kwargs", None)
-    for key, value in options.items():
-        settings[key] = {**settings.get(key, {}), **value} if isinstance(value, Mapping) else value
+    settings = override(config["pipeline"], options)
     text = text.replace(**settings.pop("dataset_kwargs"))
     if classifies and not isinstance(settings["evaluator"], Evaluator):
         settings["evaluator_kwargs"] = {"dataset": text, **settings.get("evaluator_kwargs", {})}

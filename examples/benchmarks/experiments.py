@@ -33,7 +33,10 @@ FLAG_FACTORS = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 FLAG_BONUSES = (0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0)
 LONG_MENTION_TOKENS = 48
 #: Three epochs of this read a fifth as many triples as the preset's.
-SHORT_TEXT_STAGE = {"training_loop_kwargs": {"epoch_size": 4096}, "training_kwargs": {"batch_size": 128}}
+SHORT_TEXT_STAGE = {
+    "training_loop_kwargs": {"epoch_size": 4096},
+    "training_kwargs": {"batch_size": 128, "num_epochs": 3},
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,7 +138,7 @@ def links(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
         triples = model._prepare_batch(dataset.testing.mapped_triples, index_relation=1).cpu().numpy()
         record["mentioned_after_filter"] = len(mentions.select(triples, 1)[0]) / len(test)
     if hasattr(model, "alphas"):
-        record["read"] = len(model.interaction.offers(torch.as_tensor(triples), model.interaction.alpha_table())[0])
+        record["read"] = len(model.interaction.offers(torch.as_tensor(triples), model.interaction.alphas)[0])
         record["read"] /= len(test)
         if run.paper:
             record["without_text"] = summary(rank_test_set(model.base, dataset))

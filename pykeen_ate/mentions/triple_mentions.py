@@ -2,20 +2,25 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+from class_resolver import HintOrType
 from torch import Tensor
 
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.mentions import Kind, MentionIndex, Mentions, RelationFilter, gather_mentions, load_filter
+from pykeen_ate.mentions.filters import LearnedFilter, filter_resolver
 from pykeen_ate.mentions.gather import select_or_best
 from pykeen_ate.text.resolve import SKIPGRAM, VectorSource, make_word_vectors
 from pykeen_ate.text.table import TextTable
 
-__all__ = ["GROUPS", "Offers", "TripleMentions"]
+__all__ = ["GROUPS", "RECALL", "Offers", "TripleMentions"]
 
+#: A model weighs what it reads, so a sentence that the filter loses costs it more than an irrelevant one.
+RECALL = 0.9
 #: What a triple's best sentence can be: of each kind, one that passes the filter, and then one that fails it.
 GROUPS = tuple(f"{kind.name.lower()}{suffix}" for suffix in ("", ", rejected") for kind in Kind)
 
@@ -70,28 +75,33 @@ class TripleMentions:
         *,
         inverse_triples: bool = False,
         word_vectors: VectorSource | None = None,
+        relation_filter: HintOrType[RelationFilter] = "learned",
+        relation_filter_kwargs: Mapping[str, Any] | None = None,
+        recall: float = RECALL,
         **options: Any,
     ) -> Self:
         """Link the descriptions, read the corpus if there is one, and fit the filter.
 
         :param training: shape ``(n, 3)``, without inverse triples
         :param word_vectors: those for the paper's embedding test, which are made only if the filter asks
+        :param recall: that of the ``learned`` filter, unless ``relation_filter_kwargs`` has one
         :param options: as for :func:`pykeen_ate.mentions.gather_mentions`
         """
-        if options.get("relation_filter", "learned") == "learned" and not options.get("relation_filter_kwargs"):
-            # A model weighs what it reads, so a lost sentence costs it more than an idle one.
-            options["relation_filter_kwargs"] = {"recall": 0.9}
+        is_named = isinstance(relation_filter, str) and filter_resolver.normalize(relation_filter) == "learned"
+        defaults = {"recall": recall} if is_named or relation_filter is LearnedFilter else {}
         passages = [record.passage for record in context.entities]
         vectors = functools.cache(lambda: make_word_vectors(word_vectors or SKIPGRAM, passages))
-        mentions, relation_filter = gather_mentions(
+        mentions, fitted = gather_mentions(
             context.entities,
             context.relations,
             training.cpu().numpy(),
             index=context.corpus,
+            relation_filter=relation_filter,
+            relation_filter_kwargs={**defaults, **(relation_filter_kwargs or {})},
             word_vectors=lambda words: vectors().look_up(words),
             **options,
         )
-        return cls(mentions, relation_filter, inverse_triples)
+        return cls(mentions, fitted, inverse_triples)
 
     def select(self, triples: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Choose up to ``limit`` rows that pass the filter for each of ``(n, 3)`` triples.

@@ -1,9 +1,10 @@
 """The presets of the structural models, alone or as the base of a text model."""
 
 import inspect
+from typing import Any
 
 import numpy as np
-from pykeen.models import model_resolver
+from pykeen.models import RGCN, model_resolver
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
@@ -20,6 +21,8 @@ __all__ = [
     "MODELS",
     "RELATION_WEIGHT",
     "USUAL_RATE",
+    "adds_own_inverses",
+    "base_name",
     "base_preset",
     "check_task",
     "choose",
@@ -65,13 +68,26 @@ def choose(name: str, options: tuple[str, ...], what: str) -> str:
     raise InputError(f"There is no {what} {name!r}. Choose one of {', '.join(options)}.")
 
 
-def choose_base(name: str) -> str:
-    """Give the name of any of PyKEEN's models, or of a Fast model's original, as its class spells it."""
-    if (cls := model_resolver.lookup_dict.get(model_resolver.normalize(name))) is None:
-        raise InputError(f"There is no base {name!r}. Choose a PyKEEN model, such as {', '.join(BASES)} or RotatE.")
+def choose_base(base: Any) -> Any:
+    """Give a base's name as its class spells it, without ``Fast``. A class that is not registered is given back."""
+    if isinstance(base, type) and base not in model_resolver.lookup_dict.values():
+        return base
+    if (cls := model_resolver.lookup_dict.get(model_resolver.normalize(base_name(base)))) is None:
+        raise InputError(f"There is no base {base!r}. Choose a PyKEEN model, such as {', '.join(BASES)} or RotatE.")
     if cls.__name__ in _TEXT_MODELS:
         raise InputError(f"A base reads no text, and {cls.__name__} does. Choose one such as {', '.join(BASES)}.")
-    return cls.__name__.removeprefix("Fast") if cls.__name__ in MODELS else cls.__name__
+    return base_name(cls)
+
+
+def base_name(base: str | type) -> str:
+    """Give the name of a model, or of a Fast model's original."""
+    name = base if isinstance(base, str) else base.__name__
+    return name.removeprefix("Fast") if name in MODELS else name
+
+
+def adds_own_inverses(base: Any) -> bool:
+    """Say whether a base, given in any way, is an R-GCN. That refuses a dataset with inverse triples."""
+    return base is not None and issubclass(model_resolver.lookup(base), RGCN)
 
 
 def check_task(task: str, labelled: LabelledTriples | None) -> LabelledTriples | None:
@@ -239,7 +255,7 @@ def _at_most(limit: int, epochs: int | None) -> int:
 
 
 def base_preset(
-    base: str,
+    base: Any,
     factory: CoreTriplesFactory,
     *,
     epochs: int | None = None,
@@ -248,11 +264,11 @@ def base_preset(
 ) -> Config:
     """Give the ``pipeline`` section that trains a structural model. It is tuned for inverse triples.
 
-    :param base: any of PyKEEN's models. Those outside :data:`BASES` get plain settings that were not tuned.
+    :param base: a model's name or class. Those outside :data:`BASES` get plain settings that were not tuned.
     :param epochs: an upper bound on the epochs
     :param validation: true triples, shape ``(n, 3)``, which show what kind of links are missing
     :param labelled: true and false validation triples. The preset is then the one for classification that does best
-        on them after a short training.
+        on them after a short training. Without them, nothing is trained here.
     """
     base = choose_base(base)
     if labelled is None or base not in BASES:
@@ -276,9 +292,9 @@ def tune_penalty(preset: Config, splits: Splits) -> Config:
     return preset | {"model_kwargs": preset["model_kwargs"] | {"regularizer_kwargs": penalty}}
 
 
-def paper_base_preset(base: str, factory: CoreTriplesFactory, *, epochs: int | None = None) -> Config:
+def paper_base_preset(base: Any, factory: CoreTriplesFactory, *, epochs: int | None = None) -> Config:
     """Give the pretraining of An et al., section 4.1. They state the width, the margin and the epochs, and no more."""
-    base = choose(choose_base(base), BASES, "base in the paper named")
+    base = choose(base_name(choose_base(base)), BASES, "base in the paper named")
     # A margin means nothing to a translational model unless its vectors are bounded.
     tuned = base_preset(base, factory) if base == "ComplEx" else _nearness_preset(base, factory, None)
     config = {key: value for key, value in tuned.items() if not key.startswith(("stopper", "lr_scheduler"))}

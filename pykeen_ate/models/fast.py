@@ -72,27 +72,14 @@ class FastModel(QueryScoring, ERModel):
         rows, scores = zip(*groups, strict=True)
         return torch.cat(scores)[torch.cat(rows).argsort()]
 
-    def score_vectors(
-        self,
-        heads: Tensor,
-        relations: Tensor,
-        tails: Tensor,
-        edit: Callable[[Tensor, Tensor | slice], Tensor] | None = None,
-    ) -> Tensor:
-        """Score triples whose entities are given as vectors.
+    def by_relation(self, relations: Tensor, score: Callable[[Any, list[Tensor]], Tensor]) -> Tensor:
+        """Score a batch in groups of rows that share a projection, so that no matrix is copied for each row.
 
-        :param heads: shape ``(batch, dim)``, as are ``tails``
         :param relations: ids, shape ``(batch,)``
-        :param edit: takes relation vectors and the rows of the batch they belong to, and gives those to use instead
-        :returns: shape ``(batch,)``
+        :param score: takes a group's rows and its relations' representations, and gives the rows' scores
+        :returns: the scores, in the order of the batch
         """
-        groups = []
-        for rows, relation in self._relation_groups(relations):
-            if edit is not None:
-                index = self.interaction.relation_vector_index
-                relation[index] = edit(relation[index], rows)
-            groups.append((rows, self._interact(heads[rows], relation, tails[rows])))
-        return self._ungroup(groups)
+        return self._ungroup([(rows, score(rows, relation)) for rows, relation in self._relation_groups(relations)])
 
     def _interact(self, heads: Tensor, relation: Sequence[Tensor], tails: Tensor) -> Tensor:
         return self.interaction(heads, relation if len(relation) > 1 else relation[0], tails)
@@ -121,12 +108,13 @@ class FastModel(QueryScoring, ERModel):
         return self.rank_vectors(self.entity_representations[0](anchors), relations, target, candidates)
 
     def score_triples(self, triples: Tensor) -> Tensor:
-        entities = self.entity_representations[0]
-        return torch.cat(
-            [
-                self.score_vectors(entities(chunk[:, 0]), chunk[:, 1], entities(chunk[:, 2]))
-                for chunk in triples.split(SCORES_PER_CHUNK // entities.shape[0])
-            ]
+        chunks = triples.split(SCORES_PER_CHUNK // self.entity_representations[0].shape[0])
+        return torch.cat([self._score_chunk(chunk) for chunk in chunks])
+
+    def _score_chunk(self, triples: Tensor) -> Tensor:
+        heads, tails = map(self.entity_representations[0], (triples[:, 0], triples[:, 2]))
+        return self.by_relation(
+            triples[:, 1], lambda rows, relation: self._interact(heads[rows], relation, tails[rows])
         )
 
     def log_partitions(self, triples: Tensor) -> Tensor:

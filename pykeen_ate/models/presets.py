@@ -1,5 +1,8 @@
 """Tuned settings, as ordinary PyKEEN experiment configurations whose sizes adapt to the graph."""
 
+from typing import Any
+
+from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
 
 from pykeen_ate.datasets.context import make_context
@@ -9,6 +12,7 @@ from pykeen_ate.models.base_presets import (
     DENSE,
     MODELS,
     RELATION_WEIGHT,
+    adds_own_inverses,
     base_preset,
     check_task,
     choose,
@@ -24,7 +28,7 @@ from pykeen_ate.text.table import TextTable
 __all__ = ["BASES", "MODELS", "base_preset", "get_preset", "nltranse_preset", "paper_base_preset"]
 
 
-def _base_for(base: str, factory: CoreTriplesFactory, task: str) -> Config:
+def _base_for(base: Any, factory: CoreTriplesFactory, task: str) -> Config:
     """Give a base's preset for a task, and for the validation triples that a training factory carries."""
     context = make_context(factory)
     labelled = check_task(task, context.labelled_validation)
@@ -39,13 +43,14 @@ def _fast_preset(model: str, factory: CoreTriplesFactory, task: str) -> Config:
     return tune_penalty(preset, splits)
 
 
-def _ate_preset(model: str, base: str, factory: CoreTriplesFactory, epochs: int | None, task: str) -> Config:
-    structure = _base_for(base, factory, task)
+def _ate_preset(model: str, base: Any, factory: CoreTriplesFactory, epochs: int | None, task: str) -> Config:
+    is_trained = isinstance(base, Model)
+    structure = _base_for(type(base) if is_trained else base, factory, task)
     text_epochs, batch_size = epochs or 3, batch_size_for(2 * factory.num_triples, steps=50, largest=256)
     return {
         "model": model,
         "model_kwargs": {
-            "base": structure["model"].removeprefix("Fast"),
+            "base": base if is_trained else choose_base(base),
             "base_epochs": epochs,
             "task": task,
             "word_dim": 100,
@@ -113,7 +118,7 @@ def get_preset(
     model: str,
     factory: CoreTriplesFactory,
     *,
-    base: str | None = None,
+    base: Any = None,
     epochs: int | None = None,
     paper: bool = False,
     task: str = "ranking",
@@ -156,7 +161,8 @@ def get_preset(
     else:
         pipeline = with_epochs(_fast_preset(model, factory, task), epochs)
     pipeline["evaluator"] = "DetailedRank"
-    pipeline["dataset_kwargs"] = {"create_inverse_triples": not model.endswith("Fusion") and not paper}
+    has_inverses = not (model.endswith("Fusion") or paper or adds_own_inverses(base))
+    pipeline["dataset_kwargs"] = {"create_inverse_triples": has_inverses}
     return {
         "metadata": {"title": f"{model} with {'the paper' if paper else 'pykeen_ate'}'s preset"},
         "pipeline": pipeline,

@@ -1,9 +1,12 @@
 """The parts of a ``pipeline`` section that all presets share."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
-__all__ = ["Config", "annealing", "batch_size_for", "clip", "training", "with_epochs"]
+from class_resolver import normalize_string
+
+__all__ = ["Config", "annealing", "batch_size_for", "clip", "override", "training", "with_epochs"]
 
 Config = dict[str, Any]
 
@@ -16,6 +19,23 @@ def clip(value: float, low: int, high: int) -> int:
 def batch_size_for(examples: int, *, steps: int, largest: int) -> int:
     """Give the power of two that cuts an epoch into about so many steps."""
     return clip(2 ** round(math.log2(max(1, examples / steps))), 64, largest)
+
+
+def override(config: Mapping[str, Any], options: Mapping[str, Any]) -> Config:
+    """Lay the user's options over a preset's, at any depth, so that each changes only what it names.
+
+    An option that names another component, such as ``optimizer``, also drops the old one's ``optimizer_kwargs``.
+    """
+    replaced = {f"{key}_kwargs" for key, value in options.items() if not _is_same_name(value, config.get(key))}
+    merged = {key: value for key, value in config.items() if key not in replaced}
+    for key, value in options.items():
+        is_nested = key.endswith("_kwargs") and isinstance(value, Mapping)
+        merged[key] = override(merged.get(key) or {}, value) if is_nested else value
+    return merged
+
+
+def _is_same_name(first: Any, second: Any) -> bool:
+    return isinstance(first, str) and isinstance(second, str) and normalize_string(first) == normalize_string(second)
 
 
 def training(epochs: int, batch_size: int, **loop_kwargs: Any) -> Config:

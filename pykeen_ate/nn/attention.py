@@ -35,6 +35,10 @@ class TextVectors(NamedTuple):
     relation: Tensor
     tail: Tensor
 
+    def select(self, rows: Tensor | slice) -> "TextVectors":
+        """Keep some rows of each tensor."""
+        return TextVectors(self.head[rows], self.relation[rows], self.tail[rows])
+
 
 def projection(state_dim: int, dim: int) -> nn.Module:
     """Bring states to the width of the structural vectors. At equal widths this is the paper's model as printed."""

@@ -217,9 +217,8 @@ class TransformerTokenEncoder(TokenEncoder):
         name, revision = full_name(name), revision or pin_revision(name)
         tokenizer, transformer, self.dim = _load_transformer(name, revision)
         transformer.float().eval().requires_grad_(trainable)
-        self.settings = {"name": name, "revision": revision, "trainable": trainable}
-        if prefix or default_prefix(name):
-            self.settings["prefix"] = prefix = default_prefix(name) if prefix is None else prefix
+        prefix = default_prefix(name) if prefix is None else prefix
+        self.settings = {"name": name, "revision": revision, "trainable": trainable, "prefix": prefix}
 
         # A state needs at least one piece, and a few are enough to know a word by.
         forms = [*vocabulary.forms]

@@ -11,6 +11,7 @@ from docdata import parse_docdata
 from pykeen.nn import Interaction, Representation, interaction_resolver, representation_resolver
 from pykeen.nn.modules import TransHInteraction
 from pykeen.triples import CoreTriplesFactory
+from pykeen.utils import upgrade_to_sequence
 from torch import Tensor
 
 from pykeen_ate.arrays import first_of_groups
@@ -23,10 +24,26 @@ from pykeen_ate.nn.cache import RowMemo
 from pykeen_ate.nn.representations import TEXTS_PER_CHUNK, DescriptionRepresentation
 from pykeen_ate.text.vocabulary import HEAD_TAG, PADDING, TAIL_TAG
 
-__all__ = ["AS_ALPHA", "AATEInteraction", "ATEInteraction"]
+__all__ = ["AATEInteraction", "ATEInteraction", "mixed_relation_index"]
 
-#: In a table of α, this stands for the single α if the sentence passes the filter, and for 1 if it fails.
-AS_ALPHA = -1.0
+
+def mixed_relation_index(base: Interaction) -> int:
+    """Say which of a relation's representations takes the text: the first, but TransH's translation is its second."""
+    return 1 if isinstance(base, TransHInteraction) else 0
+
+
+def _mix_into(parts: Sequence[Tensor], index: int, text: Tensor, alpha: Tensor) -> list[Tensor]:
+    """Mix ``(batch, width)`` text vectors into one of some representations, whose shape they take."""
+    parts = list(parts)
+    if parts:  # a relation may have none
+        shape = parts[index].shape[1:]
+        parts[index] = mix(parts[index], text.view(-1, *shape), alpha.view(-1, *[1] * len(shape)))
+    return parts
+
+
+def _unpack(parts: Sequence[Tensor]) -> Any:
+    """Give representations as PyKEEN passes them to an interaction: a single one without its sequence."""
+    return parts[0] if len(parts) == 1 else parts
 
 
 @parse_docdata
@@ -40,7 +57,8 @@ class ATEInteraction(Interaction):
     (equations 8 to 10), where the starred vectors pool the two descriptions and the mention. A triple without a
     mention has :math:`\alpha = 1`. Scores are higher-is-better, so they are the negative of the paper's :math:`f`.
 
-    It takes the base's representations and then ``"Id"``, for entities and for relations.
+    It takes the base's representations and then ``"Id"``, for entities and for relations. Where the base has several,
+    the text goes into the first. That may have any shape, such as a matrix or a vector of quaternions.
 
     ---
     citation:
@@ -50,8 +68,7 @@ class ATEInteraction(Interaction):
     """
 
     pooling_class: ClassVar[type[MeanPooling]] = MeanPooling
-    alpha: Tensor
-    #: α by relation and group of sentences, or :data:`AS_ALPHA`.
+    #: α in evaluation, shape ``(relations, groups)``, for the ``GROUPS`` of sentences. At 1, a sentence is not read.
     alphas: Tensor
     _memo: RowMemo | None = None
 
@@ -74,11 +91,11 @@ class ATEInteraction(Interaction):
 
         :param triples_factory: the training factory, whose text is read unless ``text`` gives other
         :param base: the interaction that scores the mixed vectors
-        :param descriptions: a :class:`DescriptionRepresentation` as wide as the entity vectors. The mentions get a
-            second encoder of its kind.
+        :param descriptions: a :class:`DescriptionRepresentation` with as many numbers as an entity's first
+            representation. The mentions get a second encoder of its kind.
         :param mentions: by default, those of the factory's descriptions and corpus under the default filter
-        :param relation_dim: the width of the relation vectors, if it is not the entities'
-        :param alpha: the weight of the structure, from 0 to 1
+        :param relation_dim: the numbers in the relation's representation, if the entity's has another count
+        :param alpha: the weight of the structure, from 0 to 1: in training, and until :attr:`alphas` is changed
         :param max_mentions: the text vectors of a triple's best mentions, up to so many, are averaged
         :param max_tokens: how much of a mention is read, around its two tags
         """
@@ -86,9 +103,9 @@ class ATEInteraction(Interaction):
             raise ValueError(f"alpha must lie between 0 and 1, but is {alpha}.")
         super().__init__()
         self.base = interaction_resolver.make(base, base_kwargs)
-        if len(self.base.entity_shape) != 1:
-            raise ValueError(f"Text is mixed into one vector per entity, but {type(self.base).__name__} has several.")
         self.entity_shape, self.relation_shape = (*self.base.entity_shape, "i"), (*self.base.relation_shape, "i")
+        self._head_indices = (*self.base.head_indices, len(self.base.entity_shape))
+        self._tail_indices = (*self.base.tail_indices, len(self.base.entity_shape))
         self.mentions = mentions or TripleMentions.gather(
             get_context(triples_factory, text=text),
             triples_factory.mapped_triples,
@@ -104,11 +121,10 @@ class ATEInteraction(Interaction):
         self.descriptions: DescriptionRepresentation = made
         encoder, (entity_dim,) = self.descriptions.encoder, self.descriptions.shape
         self.mention_encoder = encoder.sibling()
-        self.pooling = self.pooling_class(
-            encoder.dim, self.descriptions.projection, entity_dim, relation_dim or entity_dim
-        )
-        self.register_buffer("alpha", torch.tensor(float(alpha)))
-        self.register_buffer("alphas", torch.full((triples_factory.num_relations, len(GROUPS)), AS_ALPHA))
+        self.relation_dim, self.training_alpha = relation_dim or entity_dim, alpha
+        self.pooling = self.pooling_class(encoder.dim, self.descriptions.projection, entity_dim, self.relation_dim)
+        self.register_buffer("alphas", torch.ones(triples_factory.num_relations, len(GROUPS)))
+        self.alphas = self.uniform_alphas(alpha)
         self.max_mentions, self.max_tokens = max_mentions, max_tokens
         # The last entry is where padding, -1, lands.
         word_ids = self.descriptions.vocabulary.ids(self.mentions.mentions.words)
@@ -120,7 +136,7 @@ class ATEInteraction(Interaction):
     def mention_tokens(self, rows: np.ndarray, swapped: np.ndarray) -> Tensor:
         """Give the tagged sentences as ids of the vocabulary, shape ``(rows, max_tokens)``."""
         tokens, _ = self.mentions.mentions.tagged(rows, swapped, self.max_tokens)
-        return torch.as_tensor(self._token_ids[tokens], device=self.alpha.device)
+        return torch.as_tensor(self._token_ids[tokens], device=self.alphas.device)
 
     def pool(self, heads: Tensor, tokens: Tensor, tails: Tensor) -> tuple[TextVectors, TextVectors]:
         """Read mentions, shape ``(batch, tokens)``, with their entities' descriptions: vectors and token weights."""
@@ -130,11 +146,15 @@ class ATEInteraction(Interaction):
         head, tail = map(TokenStates, states.chunk(2), mask.chunk(2))
         return self.pooling(head, mention, tail)
 
-    def alpha_table(self, alpha: float | None = None) -> Tensor:
-        """Give α as a table of shape ``(relations, groups)``: the current one, or that of a single α."""
-        passes = torch.arange(len(GROUPS), device=self.alpha.device) < len(Kind)
-        single = torch.where(passes, self.alpha if alpha is None else alpha, 1.0)
-        return torch.where((self.alphas == AS_ALPHA) | (alpha is not None), single, self.alphas)
+    def uniform_alphas(self, alpha: float) -> Tensor:
+        """Give a table like :attr:`alphas`, with one α for the sentences that pass the filter and 1 for the others."""
+        table = torch.ones_like(self.alphas)
+        table[:, : len(Kind)] = alpha
+        return table
+
+    def current_alphas(self) -> Tensor:
+        """Give the table of α for the current mode, training or evaluation."""
+        return self.uniform_alphas(self.training_alpha) if self.training else self.alphas
 
     def offers(self, triples: Tensor, table: Tensor) -> Offers:
         """Find the sentences that ``(batch, 3)`` triples read: those whose α in a table is below 1."""
@@ -144,12 +164,11 @@ class ATEInteraction(Interaction):
         offers = offers._replace(positions=wanted[offers.positions])
         return offers.subset(is_read[ids[offers.positions, 1], offers.groups])
 
-    def read(self, triples: Tensor) -> tuple[Tensor, TextVectors]:
-        """Find which of ``(batch, 3)`` triples have a mention that passes the filter: positions, and text vectors."""
-        return self._encode(triples, *self.mentions.select(triples.cpu().numpy(), self.max_mentions))
+    def read(self, triples: Tensor, table: Tensor) -> tuple[Tensor, TextVectors, Tensor]:
+        """Encode the text of those of ``(batch, 3)`` triples that have a sentence whose α in a table is below 1.
 
-    def read_with(self, triples: Tensor, table: Tensor) -> tuple[Tensor, TextVectors, Tensor]:
-        """Do as :meth:`read` for the triples whose α in a table is below 1, and give their groups too."""
+        :returns: the positions of these triples, their text vectors, and the group of each one's best sentence
+        """
         offers = self.offers(triples, table)
         groups = torch.as_tensor(offers.groups[first_of_groups(offers.positions)], device=triples.device)
         return *self._encode(triples, *offers[:3]), groups
@@ -191,29 +210,40 @@ class ATEInteraction(Interaction):
             ]
         return mentioned, TextVectors(*vectors)
 
+    def score_structure(self, h: Sequence[Tensor], r: Sequence[Tensor], t: Sequence[Tensor]) -> Tensor:
+        """Apply the base interaction to broadcastable representations."""
+        return self.base(_unpack(h), _unpack(r), _unpack(t))
+
+    def score_mixed(
+        self, h: Sequence[Tensor], r: Sequence[Tensor], t: Sequence[Tensor], text: TextVectors, alpha: Tensor
+    ) -> Tensor:
+        """Mix a batch's representations with its text, and score them (equations 8 to 10).
+
+        :param h: the base's representations, each of shape ``(batch, ...)``, as are ``r`` and ``t``
+        :param text: each of shape ``(batch, width)``
+        :param alpha: shape ``(batch,)``
+        """
+        r = _mix_into(r, mixed_relation_index(self.base), text.relation, alpha)
+        h = _mix_into(h, 0, text.head, alpha)
+        t = _mix_into(t, 0, text.tail, alpha)
+        return self.score_structure(h, r, t)
+
     def forward(self, h: Sequence[Tensor], r: Sequence[Tensor], t: Sequence[Tensor]) -> Tensor:
         """Score broadcastable representations, each ending in its ids."""
-        (heads, head_ids), (*relation, relation_ids), (tails, tail_ids) = h, r, t
-        scores = self._score_base(heads, relation, tails)
+        (*heads, head_ids), (*relation, relation_ids), (*tails, tail_ids) = h, upgrade_to_sequence(r), t
         triples = torch.cat(torch.broadcast_tensors(head_ids, relation_ids, tail_ids), dim=-1)
-        triples, table = triples.reshape(-1, 3), self.alpha_table()
-        mentioned, text, groups = self.read_with(triples, table)
+        scores = self.score_structure(heads, relation, tails).expand(triples.shape[:-1])
+        triples, table = triples.reshape(-1, 3), self.current_alphas()
+        mentioned, text, groups = self.read(triples, table)
         if not len(mentioned):
             return scores
-        where, alpha = torch.unravel_index(mentioned, scores.shape), table[triples[mentioned, 1], groups].unsqueeze(1)
+        where = torch.unravel_index(mentioned, scores.shape)
 
-        def pick(x: Tensor, ids: Tensor) -> Tensor:
-            return x.expand(*scores.shape, *x.shape[ids.ndim - 1 :])[where]
+        def pick(parts: Sequence[Tensor], ids: Tensor) -> list[Tensor]:
+            return [x.expand(*scores.shape, *x.shape[ids.ndim - 1 :])[where] for x in parts]
 
-        relation = [pick(x, relation_ids) for x in relation]
-        index = 1 if isinstance(self.base, TransHInteraction) else 0  # the translation follows the normal
-        relation[index] = mix(relation[index], text.relation, alpha)
-        heads, tails = pick(heads, head_ids), pick(tails, tail_ids)
-        mixed = self._score_base(mix(heads, text.head, alpha), relation, mix(tails, text.tail, alpha))
-        return scores.index_put(where, mixed)
-
-    def _score_base(self, heads: Tensor, relation: Sequence[Tensor], tails: Tensor) -> Tensor:
-        return self.base(heads, relation if len(relation) > 1 else relation[0], tails)
+        vectors = pick(heads, head_ids), pick(relation, relation_ids), pick(tails, tail_ids)
+        return scores.index_put(where, self.score_mixed(*vectors, text, table[triples[mentioned, 1], groups]))
 
 
 @parse_docdata

@@ -8,13 +8,12 @@ A query is an *anchor* (the known entity) and a relation. The *target* is the si
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import torch
 from pykeen.nn.modules import (
     ComplExInteraction,
     DistMultInteraction,
-    Interaction,
     RotatEInteraction,
     TransEInteraction,
     TransHInteraction,
@@ -26,7 +25,6 @@ from torch import Tensor
 from pykeen_ate.hardware import linear
 
 __all__ = [
-    "BroadcastInteraction",
     "FastComplExInteraction",
     "FastDistMultInteraction",
     "FastInteraction",
@@ -39,8 +37,6 @@ __all__ = [
 # |q|² + |c|² - 2qc cancels for near vectors. Below this share of |q|² + |c|², we subtract the vectors instead.
 _CANCELLATION = 1e-2
 _EXACT_PAIRS_PER_CHUNK = 8192
-#: The most numbers in a tensor of shape ``(batch, candidates, dim)``.
-_BROADCAST_PER_CHUNK = 2**22
 #: Keeps the gradient of a distance finite at zero.
 _MIN_SQUARED = 1e-30
 #: The same in bfloat16, whose rounding would otherwise be all of a near pair's gradient.
@@ -125,9 +121,6 @@ def _negative_distance(
 class FastInteraction(ABC):
     """A mixin for an interaction that can score queries against shared candidates."""
 
-    #: The position, among the relation's representations, of the vector that text is mixed into.
-    relation_vector_index = 0
-
     @property
     def projects(self) -> bool:
         """Whether candidates must pass :meth:`project`, so that queries are best grouped by relation."""
@@ -153,11 +146,13 @@ class FastInteraction(ABC):
 class _FastTranslation(FastInteraction):
     p: int
     power_norm: bool
+    #: The position of the translation among the relation's representations.
+    translation_index = 0
 
     def score_candidates(
         self, anchors: Tensor, relation: Sequence[Tensor], candidates: Tensor, target: Target
     ) -> Tensor:
-        anchors, translation = self.project(anchors, relation), relation[self.relation_vector_index]
+        anchors, translation = self.project(anchors, relation), relation[self.translation_index]
         queries = anchors + translation if target == LABEL_TAIL else anchors - translation
         return self._closeness(queries, candidates, self._normals(relation))
 
@@ -182,7 +177,7 @@ class FastTransEInteraction(_FastTranslation, TransEInteraction):
 class FastTransHInteraction(_FastTranslation, TransHInteraction):
     """TransH. With the Euclidean norm, the candidates' projection folds into a second matrix product."""
 
-    relation_vector_index = 1
+    translation_index = 1
 
     @property
     def projects(self) -> bool:
@@ -246,34 +241,3 @@ class FastRotatEInteraction(FastInteraction, RotatEInteraction):
     ) -> Tensor:
         queries = anchors * (relation[0] if target == LABEL_TAIL else relation[0].conj())
         return _negative_distance(*(torch.view_as_real(x).flatten(1) for x in (queries, candidates)))
-
-
-class BroadcastInteraction(FastInteraction, Interaction):
-    """Any interaction on one vector for each entity. It has no kernel, and broadcasts a few candidates at a time."""
-
-    def __init__(self, inner: Interaction) -> None:
-        super().__init__()
-        self.inner = inner
-        self.entity_shape, self.relation_shape = inner.entity_shape, inner.relation_shape
-        #: Whether the inner dropout and batch normalisation stay as in evaluation, which any batch size allows.
-        self.is_settled = False
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.inner.train(mode and not self.is_settled)
-        return self
-
-    def reset_parameters(self) -> None:
-        """Do nothing. The model resets the inner interaction itself."""
-
-    def forward(self, h: Tensor, r: Any, t: Tensor) -> Tensor:
-        return self.inner(h=h, r=r, t=t)
-
-    def score_candidates(
-        self, anchors: Tensor, relation: Sequence[Tensor], candidates: Tensor, target: Target
-    ) -> Tensor:
-        anchors, parts = anchors.unsqueeze(1), [part.unsqueeze(1) for part in relation]
-        r = parts if len(parts) > 1 else parts[0]
-        chunks = candidates.unsqueeze(0).split(max(1, _BROADCAST_PER_CHUNK // max(1, anchors.numel())), dim=1)
-        scores = [self(anchors, r, chunk) if target == LABEL_TAIL else self(chunk, r, anchors) for chunk in chunks]
-        return torch.cat(scores, dim=1)

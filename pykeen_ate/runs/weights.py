@@ -24,6 +24,7 @@ from pykeen_ate.graph.edges import Edges
 from pykeen_ate.models import ATE
 from pykeen_ate.models.protocols import HasResources
 from pykeen_ate.models.staged import StagedModel
+from pykeen_ate.runs import old_ate
 from pykeen_ate.runs.folder import read_json, write_json
 from pykeen_ate.runs.graph import RunGraph
 from pykeen_ate.runs.migrations import held_out_in_format_1, migrate_settings, migrate_weights
@@ -42,7 +43,8 @@ _OPENS_FILES = re.compile(
     "text|corpus|resource|vector|filter|factory|representation|tokenizer|loader|path|file|dir|folder|cache|url"
 )
 _PLAIN_NAME = re.compile(r"[\w,-]*")
-_ENCODER_NAME = ("encoder_kwargs", "name")
+#: The encoder's name, and two settings that are never opened: the words before each text, and the filter's name.
+_FREE_TEXT = {("encoder_kwargs", "name"), ("encoder_kwargs", "prefix"), ("relation_filter",)}
 
 
 def save_model(model: Model, folder: Path, *, options: Mapping[str, Any], saw_validation: bool) -> None:
@@ -98,6 +100,10 @@ def load_model(folder: Path, graph: RunGraph, version: int) -> Model:
     settings = migrate_settings(description["name"], dict(description["settings"]), version)
     if cls is None:
         raise InputError(f"The run's model {description['name']!r} is not registered. Import its package first.")
+    is_old_ate = version < 3 and issubclass(cls, ATE)
+    if is_old_ate:
+        is_labelled = "validation" in graph.labelled
+        settings = old_ate.migrate_ate_settings(settings, folder / RESOURCES, is_labelled=is_labelled)
     _check_settings(settings)
     if hasattr(cls, "save_resources"):
         settings["resources"] = folder / RESOURCES
@@ -111,7 +117,8 @@ def load_model(folder: Path, graph: RunGraph, version: int) -> Model:
     settings["triples_factory"] = _factory(graph, held_out, description["inverse_triples"], saw_validation)
     with _keep_random_state():
         model = cls(**settings)
-    weights = migrate_weights(model, load_file(folder / WEIGHTS))
+    stored = load_file(folder / WEIGHTS)
+    weights = migrate_weights(model, old_ate.migrate_ate_weights(model, stored) if is_old_ate else stored)
     if different := sorted(weights.keys() ^ _weights(model).keys()):
         raise ValueError(f"the weights do not fit the model, for instance in {different[0]}")
     model.load_state_dict(weights, strict=False)
@@ -157,7 +164,7 @@ def _check_settings(value: Any, keys: tuple[str, ...] = ()) -> None:
     elif isinstance(value, list):
         for item in value:
             _check_settings(item, keys)
-    elif isinstance(value, str) and keys != _ENCODER_NAME:
+    elif isinstance(value, str) and keys not in _FREE_TEXT:
         name = ".".join(keys)
         if _OPENS_FILES.search(name) or not _PLAIN_NAME.fullmatch(value):
             raise InputError(f"A run may not have the setting {name!r} = {value!r:.60}, which could open a file.")

@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader
 
 from pykeen_ate.errors import require_extra
 from pykeen_ate.training.batches import SharedBatch, SharedBatches, batch_loss
+from pykeen_ate.training.loop import HasStages
 from pykeen_ate.training.optimizer import mark_matrices, sparse_tables
 
 require_extra("pytorch_lightning", extra="lightning")
@@ -42,6 +43,14 @@ class SharedNegativesLitModule(LitModule):
         is_nccl = self.trainer.world_size > 1 and torch.distributed.get_backend() == "nccl"
         for table in self._tables:
             table.sparse = not is_nccl  # NCCL sums dense gradients only
+
+    def on_fit_start(self) -> None:
+        if isinstance(self.model, HasStages):
+            self.model.before_training(resume_directory=None, result_tracker=None)
+
+    def on_train_end(self) -> None:
+        if isinstance(self.model, HasStages):
+            self.model.after_training(resume_directory=None, result_tracker=None)
 
     def teardown(self, stage: str) -> None:
         for table in self._tables:

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-import numpy as np
 import torch
 from pykeen.constants import PYKEEN_CHECKPOINTS
 from pykeen.stoppers import EarlyStopper
@@ -24,8 +23,8 @@ from pykeen_ate.nn.initialization import protect_initializers
 from pykeen_ate.progress import is_watched, stage
 from pykeen_ate.training.batches import Corruption, SharedBatch, SharedBatches, batch_loss
 from pykeen_ate.training.optimizer import mark_matrices, sparse_gradients
+from pykeen_ate.training.resuming import read_snapshot, snapshot_path, write_snapshot
 from pykeen_ate.training.scheduler import CosineDecayLR
-from pykeen_ate.training.snapshot import read_snapshot, write_snapshot
 
 __all__ = ["HasStages", "SharedNegativesTrainingLoop"]
 
@@ -131,7 +130,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
             self._stopper.best_model_path = Path(folder, f"{kwargs['checkpoint_name']}.best")
             self._stopper.clean_up_checkpoint = False
         if self.resume_directory is not None:
-            self._snapshot = Path(self.resume_directory, f"{self._digest(triples_factory, args, kwargs)}.safetensors")
+            self._snapshot = snapshot_path(self.resume_directory, *self._describe(triples_factory, args, kwargs))
             if (state := read_snapshot(self._snapshot)) is not None:
                 if self._resume(state):
                     return self.losses_per_epochs
@@ -175,24 +174,21 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
             if stopper.clean_up_checkpoint:
                 stopper.best_model_path.unlink()
 
-    def _digest(self, factory: CoreTriplesFactory, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
-        """Hash all that decides the outcome, so that only the same training is resumed."""
+    def _describe(
+        self, factory: CoreTriplesFactory, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[list[Any], list[Tensor]]:
+        """List the settings and tensors that decide the outcome, so that only the same training is resumed."""
         options = {key: kwargs.get(key) for key in ("num_epochs", "batch_size", "label_smoothing")}
         loss = {key: value for key, value in vars(self.loss).items() if isinstance(value, int | float | str)}
         settings: list[Any] = [self.checksum, self.model._random_seed, self.num_negatives, self.relation_run]
         settings += [args, options, loss]
         settings.append(self.lr_scheduler and self.lr_scheduler.state_dict())
-        settings.append(self.epoch_size)
-        if self.corruption != Corruption():
-            settings.append(self.corruption)
+        settings += [self.epoch_size, self.corruption]
         tensors = [factory.mapped_triples, *self.model.state_dict().values()]
         if self._stopper is not None:
             settings.append(self._stopper.get_summary_dict())
             tensors.append(self._stopper.evaluation_triples_factory.mapped_triples)
-        digest = hashlib.sha256(repr(settings).encode())
-        for tensor in tensors:
-            digest.update(np.ascontiguousarray(tensor.cpu().numpy()).data)
-        return digest.hexdigest()[:32]
+        return settings, tensors
 
     def _progress(self, *, finished: bool) -> dict[str, Any]:
         state = {

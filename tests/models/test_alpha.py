@@ -26,7 +26,7 @@ def use_random_table(model, seed):
 @pytest.mark.parametrize(("base", "inverse"), [("TransE", False), ("TransR", True), ("ComplEx", True)])
 @torch.no_grad()
 def test_the_search_sees_the_ranks_that_are_reported(base, inverse):
-    model = make(base=base, inverse=inverse, **STRICT)
+    model = make(base=base, inverse=inverse, alpha=None, **STRICT)
     validation, splits = _Ranks(model, torch.zeros_like(model.interaction.alphas)), model.splits
     seen = set()
     for seed in range(3):
@@ -60,14 +60,14 @@ def test_a_triple_is_mixed_with_the_alpha_of_its_relation_and_its_sentence():
 
 
 class Planted(Validation):
-    """Each row is a unit, a group, a number of examples, and the α that they need to be right."""
+    """Each row is a relation, a group, a number of examples, and the α that they need to be right."""
 
     def __init__(self, *rows):
-        examples = [(unit, group, ALPHAS.index(alpha)) for unit, group, count, alpha in rows for _ in range(count)]
-        (self.units, self.groups, self.wanted), self.num_units = torch.tensor(examples).T, 4
+        examples = [(row, group, ALPHAS.index(alpha)) for row, group, count, alpha in rows for _ in range(count)]
+        (self.relations, self.groups, self.wanted), self.num_relations = torch.tensor(examples).T, 4
 
     def outcomes(self, choice):
-        return (choice[self.units, self.groups] == self.wanted).double()
+        return (choice[self.relations, self.groups] == self.wanted).double()
 
 
 def test_a_relation_keeps_its_groups_alpha_unless_it_has_evidence_of_its_own():
@@ -89,6 +89,7 @@ def test_text_that_gains_no_more_than_chance_is_not_read():
 @pytest.mark.parametrize("options", [{"alpha": 0.6}, {"pretraining": "paper"}])
 def test_a_given_alpha_and_the_papers_hold_for_all_that_passes_the_filter(options):
     model = pykeen_ate.AATE(triples_factory=toy_dataset(24, inverse=True).training, random_seed=0, **SMALL, **options)
+    model.post_parameter_update()  # as after a step, so that α is chosen
     table = model.alphas()
     assert table.index[:2].tolist() == [(model.context.relations[0].id, side) for side in ("tail", "head")]
     assert table.to_numpy().tolist() == [[model.alpha] * 3 + [1.0] * 3] * 4

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from pykeen.models import ERModel, model_resolver
+from pykeen.models import DistMult, ERModel, MuRE, model_resolver
 from pykeen.pipeline import pipeline
 from pykeen.predict import predict_target, predict_triples
 from pykeen.training.training_loop import CheckpointMismatchError
@@ -11,6 +11,7 @@ from pykeen.triples import TriplesFactory
 
 import pykeen_ate
 from pykeen_ate.errors import InputError
+from pykeen_ate.models.base_presets import base_name
 from pykeen_ate.models.presets import BASES
 from pykeen_ate.text.word_vectors import WordVectors
 from pykeen_ate.training import MentionNegativeSampler
@@ -37,7 +38,7 @@ def make(name="AATE", *, inverse=False, **options):
 @pytest.mark.parametrize("inverse", [False, True])
 @pytest.mark.parametrize(
     ("name", "base"),
-    [*itertools.product(["ATE", "AATE"], BASES), ("ATE", "DistMult"), ("AATE", "RotatE"), ("AATE", "PairRE")],
+    [*itertools.product(["ATE", "AATE"], BASES), ("ATE", "DistMult"), ("AATE", "RotatE"), ("AATE", "MuRE")],
 )
 def test_all_scoring_methods_agree_with_the_plain_interaction(name, base, inverse):
     model = make(name, base=base, inverse=inverse, base_kwargs={"relation_dim": 5} if base == "TransR" else None)
@@ -56,14 +57,14 @@ def test_all_scoring_methods_agree_with_the_plain_interaction(name, base, invers
 def test_a_score_is_the_base_function_of_the_mixed_vectors():
     model = make(base="TransE")
     triple = toy_dataset(24).training.mapped_triples[:1]
-    (_,), text = model.interaction.read(triple)
+    (_,), text, _ = model.interaction.read(triple, model.interaction.alphas)
     h, t = model.entity_representations[0](triple[0, ::2])
     r = model.relation_representations[0](triple[0, 1])
     distance = (0.6 * (h + r - t) + 0.4 * (text.head + text.relation - text.tail)).norm()
     torch.testing.assert_close(model.score_hrt(triple)[0, 0], -distance)
 
 
-@pytest.mark.parametrize("base", [*BASES, "DistMult", "RotatE", "ERMLP"])
+@pytest.mark.parametrize("base", [*BASES, "DistMult", "RotatE", "ERMLP", "QuatE"])
 def test_alpha_one_is_the_base_that_the_user_passed(base):
     dataset = toy_dataset(24)
     trained = run(dataset, base, model_kwargs={"embedding_dim": 8}).model
@@ -73,7 +74,9 @@ def test_alpha_one_is_the_base_that_the_user_passed(base):
     torch.testing.assert_close(ERModel.score_hrt(model, all_triples(model)), trained.score_hrt(all_triples(model)))
 
 
-@pytest.mark.parametrize(("name", "base"), [("ATE", "DistMult"), ("AATE", "rotate"), ("AATE", "TuckER")])
+@pytest.mark.parametrize(
+    ("name", "base"), [("ATE", "DistMult"), ("AATE", "rotate"), ("AATE", "TuckER"), ("ATE", "MuRE"), ("ATE", "RESCAL")]
+)
 def test_other_bases_train_by_name_and_are_saved(name, base, tmp_path):
     dataset, options = toy_dataset(24), {**SMALL, "alpha": 0.5}
     result = pykeen_ate.train(dataset, name, base=base, epochs=1, model_kwargs=options)
@@ -84,22 +87,59 @@ def test_other_bases_train_by_name_and_are_saved(name, base, tmp_path):
     assert not all_scores(result.model).equal(all_scores(result.model.base))
 
 
+class OwnScores(DistMult):
+    def score_hrt(self, hrt_batch, **kwargs):
+        return 2 * super().score_hrt(hrt_batch, **kwargs)
+
+
+class Unregistered(ERModel):
+    def __init__(self, *, embedding_dim=4, **kwargs):
+        shapes = {f"{kind}_representations_kwargs": {"shape": embedding_dim} for kind in ("entity", "relation")}
+        super().__init__(interaction="HolE", **shapes, **kwargs)
+
+
+#: Several vectors, other ones for tails, matrices, quaternions, no relation at all, batch norm, and message passing.
+SHAPES = ["SimplE", "CP", "RESCAL", "QuatE", "UM", "ConvE", "RGCN", "BoxE", MuRE, Unregistered]
+
+
+@pytest.mark.parametrize("base", SHAPES, ids=base_name)
+def test_any_ermodel_is_a_base(base):
+    options = {**SMALL, "embedding_dim": 36 if base == "ConvE" else 8, "alpha": 0.5, "relation_filter": "none"}
+    model = pykeen_ate.train(toy_dataset(24), "AATE", base=base, epochs=1, model_kwargs=options).model
+    assert_scoring_methods_agree(model)
+    triples = all_triples(model)
+    with torch.no_grad():
+        scores = model.score_hrt(triples)
+        torch.testing.assert_close(scores, ERModel.score_hrt(model, triples), rtol=1e-4, atol=1e-5)
+        changed = (scores != model.base.score_hrt(triples)).nonzero()[:, 0]
+    assert changed.tolist() == model.mentions.select(triples.numpy(), 1)[0].tolist()
+
+
 @pytest.mark.parametrize(
     ("base", "message"),
-    [("RESCAL", "one embedded vector"), ("SimplE", "one embedded"), ("AATE", "reads no text"), ("TranzE", "no base")],
+    [
+        ("FixedModel", "must be an ERModel"),
+        (OwnScores, "its own score_hrt"),
+        ("AATE", "reads no text"),
+        ("TranzE", "no base"),
+    ],
 )
 def test_a_base_that_cannot_be_mixed_is_refused(base, message):
     with pytest.raises(InputError, match=message):
         make(base=base)
 
 
-def test_a_trained_base_with_options_that_cannot_be_read_needs_them_named():
-    factory = toy_dataset(24).training
-    trained = model_resolver.make("ERMLP", triples_factory=factory, embedding_dim=8, hidden_dim=3, random_seed=0)
-    with pytest.raises(InputError, match="base_kwargs"):
-        make(base=trained)
-    model = pykeen_ate.ATE(triples_factory=factory, base=trained, base_kwargs={"hidden_dim": 3}, alpha=1.0, word_dim=8)
-    torch.testing.assert_close(all_scores(model), all_scores(trained))
+def test_to_be_saved_a_trained_base_needs_the_options_that_cannot_be_read_from_it(tmp_path):
+    dataset = toy_dataset(24, inverse=True)
+    trained = run(dataset, "ERMLP", model_kwargs={"embedding_dim": 8, "hidden_dim": 3}).model
+
+    def save(**options):
+        result = pykeen_ate.train(dataset, "ATE", base=trained, epochs=1, model_kwargs={"word_dim": 8, **options})
+        return pykeen_ate.save(result, tmp_path / "run")
+
+    with pytest.raises(InputError, match="cannot be rebuilt"):
+        save()
+    assert pykeen_ate.load(save(base_kwargs={"hidden_dim": 3})).model.base.interaction.hidden.out_features == 3
 
 
 def test_a_base_from_another_dataset_is_refused():
@@ -122,7 +162,7 @@ def test_several_mentions_are_averaged(tmp_path):
     assert len(rows) >= 2
     heads, _, tails = triple.expand(len(rows), 3).T
     each, _ = model.interaction.pool(heads, model.interaction.mention_tokens(rows, swapped), tails)
-    for mean, vectors in zip(model.interaction.read(triple)[1], each, strict=True):
+    for mean, vectors in zip(model.interaction.read(triple, model.interaction.alphas)[1], each, strict=True):
         torch.testing.assert_close(mean[0], vectors.mean(dim=0))
 
 
@@ -184,15 +224,15 @@ def test_text_beats_the_base_where_text_states_the_facts():
 def test_the_papers_negatives_are_one_corrupted_entity_and_one_corrupted_text(monkeypatch):
     model = make(base="TransE", negatives="paper").train()
     calls = []
-    score = model.score_mixed
-    monkeypatch.setattr(model, "score_mixed", lambda *args: calls.append(args) or score(*args))
+    score = model.score_vectors
+    monkeypatch.setattr(model, "score_vectors", lambda *args: calls.append(args) or score(*args))
     positives = toy_dataset(24).training.mapped_triples[:12]
     model.batch_loss(SharedBatch(positives, torch.arange(24)))
 
-    ((heads, relations, tails, text, _),) = calls
+    (((heads,), relations, (tails,), text, _),) = calls
     table = model.entity_representations[0]()
     ids = [torch.cdist(x, table).argmin(dim=1) for x in (heads, tails)]
-    own = torch.cat(list(model.interaction.read(positives)[1]), dim=1)
+    own = torch.cat(list(model.interaction.read(positives, model.interaction.alphas)[1]), dim=1)
     distances, sources = torch.cdist(torch.cat(list(text), dim=1), own, p=1).min(dim=1)
     assert distances.max() < 1e-4  # every tuple has a true triple's text
     triples = torch.stack([ids[0], relations, ids[1]], dim=1)

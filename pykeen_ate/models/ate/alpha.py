@@ -1,7 +1,7 @@
 """Choosing ATE's α on the validation triples. The text is read once, and only the mixing is repeated.
 
-A *choice* is a table of positions in :data:`ALPHAS`, shape ``(units, groups)``. A unit is a relation, and a group is
-one of :data:`~pykeen_ate.mentions.triple_mentions.GROUPS`.
+A *choice* is a table of positions in :data:`ALPHAS`, shape ``(relations, groups)``. The groups are the kinds of
+sentence in :data:`~pykeen_ate.mentions.triple_mentions.GROUPS`. For ranking, an inverse relation has a row of its own.
 """
 
 import logging
@@ -19,8 +19,6 @@ from pykeen_ate.mentions import Kind
 from pykeen_ate.mentions.triple_mentions import GROUPS
 from pykeen_ate.models.ate.mixing import TextMixing
 from pykeen_ate.models.scoring import make_triples
-from pykeen_ate.nn.attention import TextVectors
-from pykeen_ate.nn.representations import TEXTS_PER_CHUNK
 from pykeen_ate.progress import progress
 
 __all__ = ["choose_alphas"]
@@ -39,34 +37,35 @@ _HITS_AT = 10
 class Validation(ABC):
     """Validation examples, with their scores at each α."""
 
-    #: The unit of each example, shape ``(examples,)``.
-    units: Tensor
-    num_units: int
+    #: Each example's row in a choice, shape ``(examples,)``.
+    relations: Tensor
+    num_relations: int
 
     @abstractmethod
     def outcomes(self, choice: Tensor) -> Tensor:
         """Say how well each example does under a choice, shape ``(examples,)``."""
 
 
-def choose_alphas(model: TextMixing, labelled: LabelledTriples | None, *, groups: int) -> tuple[float, Tensor]:
-    """Choose for accuracy if the validation triples are labelled (section 4.3), or else for MRR plus Hits@10.
+def choose_alphas(model: TextMixing, labelled: LabelledTriples | None, *, reads_rejected: bool) -> tuple[float, Tensor]:
+    """Choose for accuracy on labelled validation triples if they are given (section 4.3), or else for MRR plus Hits@10.
 
-    :param groups: only the first so many groups may be read
+    :param reads_rejected: whether the sentences that the filter rejects may get an α below 1
     :returns: the best single α for all sentences that pass the filter, and the table of shape ``(relations, groups)``
     """
+    groups = len(GROUPS) if reads_rejected else len(Kind)
     readable = torch.ones_like(model.interaction.alphas)
     readable[:, :groups] = 0
     with model.remembering():
         validation = _Ranks(model, readable) if labelled is None else _Labels(model, readable, labelled)
     single, choice = search(validation, groups)
-    table = torch.tensor(ALPHAS)[choice].repeat_interleave(model.num_relations // validation.num_units, dim=0)
+    table = torch.tensor(ALPHAS)[choice].repeat_interleave(model.num_relations // validation.num_relations, dim=0)
     logger.info("The best single α is %s. Each relation and kind of text has its own: see `alphas()`.", single)
     return single, table
 
 
 def search(validation: Validation, groups: int) -> tuple[float, Tensor]:
     """Give the best single α, and a choice that starts at α = 1 and moves only as far as the evidence takes it."""
-    choice = torch.zeros(validation.num_units, len(GROUPS), dtype=torch.long)
+    choice = torch.zeros(validation.num_relations, len(GROUPS), dtype=torch.long)
 
     def gains(columns: int | slice, owners: Tensor, count: int, evidence: float) -> Tensor:
         """Give each owner's gain from each α in some columns, less its standard errors: shape ``(alphas, count)``."""
@@ -84,28 +83,27 @@ def search(validation: Validation, groups: int) -> tuple[float, Tensor]:
         moved = (gain > 0).expand(len(choice))
         choice.T[columns, moved] = best.expand(len(choice))[moved]
 
-    everyone, passing = torch.zeros_like(validation.units), slice(len(Kind))
+    everyone, passing = torch.zeros_like(validation.relations), slice(len(Kind))
     single = ALPHAS[int(gains(passing, everyone, 1, 0.0).argmax())]
     improve(passing, everyone, 1, _GROUP_EVIDENCE)
     for group in range(groups):
         improve(group, everyone, 1, _GROUP_EVIDENCE)
     for group in range(groups):
-        improve(group, validation.units, validation.num_units, _RELATION_EVIDENCE)
+        improve(group, validation.relations, validation.num_relations, _RELATION_EVIDENCE)
     return single, choice
 
 
 def _score_at_each_alpha(model: TextMixing, triples: Tensor, plain: Tensor, readable: Tensor) -> tuple[Tensor, Tensor]:
     """Give the scores of ``(n, 3)`` triples, shape ``(n, alphas)``, and their groups. ``plain`` are those at α = 1."""
     scores, groups = plain.unsqueeze(1).repeat(1, len(ALPHAS)), torch.zeros_like(triples[:, 0])
-    for rows in torch.arange(len(triples), device=triples.device).split(16 * TEXTS_PER_CHUNK):
-        mentioned, text, groups_read = model.interaction.read_with(triples[rows], readable)
+    for rows in torch.arange(len(triples), device=triples.device).split(model.triples_per_chunk):
+        mentioned, text, groups_read = model.interaction.read(triples[rows], readable)
         groups[rows[mentioned]] = groups_read
         # By relation, for the bases that project, and in pieces that stay in the processor's cache.
         for part in triples[rows[mentioned], 1].argsort().split(256) if len(mentioned) else ():
-            own, vectors = rows[mentioned[part]], TextVectors(*(x[part] for x in text))
-            heads, relations, tails = triples[own].T
-            heads, tails = map(model.entity_representations[0], (heads, tails))
-            mixed = [model.score_mixed(heads, relations, tails, vectors, alpha) for alpha in ALPHAS[1:]]
+            own, vectors = rows[mentioned[part]], text.select(part)
+            heads, tails = model.entity_vectors(triples[own])
+            mixed = [model.score_vectors(heads, triples[own, 1], tails, vectors, alpha) for alpha in ALPHAS[1:]]
             scores[own, 1:] = torch.stack(mixed, dim=1)
     return scores.cpu(), groups.cpu()
 
@@ -118,7 +116,11 @@ class _Labels(Validation):
     """An outcome is 1 if the example is classified rightly, as ``TripleClassificationEvaluator`` does it."""
 
     def __init__(self, model: TextMixing, readable: Tensor, labelled: LabelledTriples) -> None:
-        self.units, self.num_units, self.labels = labelled.triples[:, 1], model.num_real_relations, labelled.labels
+        self.relations, self.num_relations, self.labels = (
+            labelled.triples[:, 1],
+            model.num_real_relations,
+            labelled.labels,
+        )
         triples = model._prepare_batch(labelled.triples, index_relation=1)
         if model.use_inverse_triples and not model.softmax_scale:  # the mean of both directions
             triples = torch.cat([triples, model._prepare_inverse_batch(triples.clone(), index_relation=1)])
@@ -127,17 +129,17 @@ class _Labels(Validation):
             self.scores = model.softmax_scale * self.scores - model.log_partitions(triples).cpu().unsqueeze(1)
 
     def outcomes(self, choice: Tensor) -> Tensor:
-        units = self.units.repeat(len(self.groups) // len(self.units))
-        scores = _pick(self.scores, choice[units, self.groups]).view(-1, len(self.units)).mean(dim=0)
-        thresholds = fit_thresholds(scores, self.units, self.labels, self.num_units)
-        return ((scores >= thresholds[self.units]) == self.labels).double()
+        relations = self.relations.repeat(len(self.groups) // len(self.relations))
+        scores = _pick(self.scores, choice[relations, self.groups]).view(-1, len(self.relations)).mean(dim=0)
+        thresholds = fit_thresholds(scores, self.relations, self.labels, self.num_relations)
+        return ((scores >= thresholds[self.relations]) == self.labels).double()
 
 
 class _Ranks(Validation):
     """An outcome is a query's reciprocal rank, plus 1 if it is among the first ten. A tie counts as a loss."""
 
     def __init__(self, model: TextMixing, readable: Tensor) -> None:
-        splits, self.num_units = model.splits, model.num_relations
+        splits, self.num_relations = model.splits, model.num_relations
         self._model, self._readable = model, readable
         self._known = Edges(torch.cat([splits.training, splits.validation]))
         order = torch.randperm(len(splits.validation), generator=torch.Generator().manual_seed(0))[:MAX_TRIPLES]
@@ -153,7 +155,7 @@ class _Ranks(Validation):
                 break
         columns = [torch.cat(column) for column in zip(*parts, strict=True)]
         # For each query: its answer at each α, and how many candidates without a mention are then no worse.
-        self.units, self.answer_scores, self.answer_groups, self.plain_rivals = columns[:4]
+        self.relations, self.answer_scores, self.answer_groups, self.plain_rivals = columns[:4]
         # For each candidate with a mention: its query, its scores and its group.
         self.owners, self.scores, self.groups = columns[4:]
 
@@ -183,10 +185,10 @@ class _Ranks(Validation):
 
     def ranks(self, choice: Tensor) -> Tensor:
         """Give each query's filtered rank under a choice."""
-        positions = choice[self.units, self.answer_groups]
-        rivals = _pick(self.scores, choice[self.units[self.owners], self.groups])
+        positions = choice[self.relations, self.answer_groups]
+        rivals = _pick(self.scores, choice[self.relations[self.owners], self.groups])
         is_ahead = rivals >= _pick(self.answer_scores, positions)[self.owners]
-        return 1 + _pick(self.plain_rivals, positions) + self.owners[is_ahead].bincount(minlength=len(self.units))
+        return 1 + _pick(self.plain_rivals, positions) + self.owners[is_ahead].bincount(minlength=len(self.relations))
 
     def outcomes(self, choice: Tensor) -> Tensor:
         ranks = self.ranks(choice).double()

@@ -1,9 +1,8 @@
-"""ATE and AATE as PyKEEN models: their options, stages and explanations."""
+"""ATE and AATE as PyKEEN models: their options, their parts and their explanations."""
 
-import copy
 import hashlib
+import math
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,28 +16,33 @@ from torch import Tensor
 from pykeen_ate.datasets import get_context
 from pykeen_ate.errors import InputError
 from pykeen_ate.mentions import Kind
-from pykeen_ate.mentions.triple_mentions import GROUPS, TripleMentions
-from pykeen_ate.models.adapter import as_fast
-from pykeen_ate.models.ate.alpha import choose_alphas
-from pykeen_ate.models.ate.base import base_weights, copy_base, describe_base
-from pykeen_ate.models.ate.mixing import TextMixing
-from pykeen_ate.models.ate.objective import ATEObjective
-from pykeen_ate.models.base_presets import USUAL_RATE, base_preset, check_task, paper_base_preset
+from pykeen_ate.mentions.triple_mentions import GROUPS, RECALL, TripleMentions
+from pykeen_ate.models.ate.base import Base, PresetBase, TrainedBase
+from pykeen_ate.models.ate.stages import StagedATE
+from pykeen_ate.models.base_presets import check_task
 from pykeen_ate.models.protocols import Attention, Reasons
-from pykeen_ate.models.schedules import with_epochs
-from pykeen_ate.models.staged import Splits, build_stage, train_stage
-from pykeen_ate.nn import AATEInteraction, ATEInteraction, IdRepresentation
+from pykeen_ate.models.staged import Splits
+from pykeen_ate.nn import AATEInteraction, ATEInteraction
 from pykeen_ate.nn.encoders import TransformerTokenEncoder
-from pykeen_ate.nn.interactions import AS_ALPHA
-from pykeen_ate.nn.kernels import BroadcastInteraction
+from pykeen_ate.nn.interactions import mixed_relation_index
 from pykeen_ate.text.resolve import SKIPGRAM
 from pykeen_ate.text.vocabulary import PADDING, Vocabulary
-from pykeen_ate.training.batches import SharedBatch
 
 __all__ = ["AATE", "ATE"]
 
+#: ComplEx's first ranks are precise, and each false mention that passes the filter can displace one.
+_RECALL_FOR_COMPLEX = 0.78
 
-class ATE(TextMixing):
+
+def _text_widths(base: Base) -> tuple[int, int]:
+    """Count the numbers in the entity's and in the relation's representation that take the text."""
+    entity = base.entity_representations[base.interaction.head_indices[0]]
+    relations = base.relation_representations
+    relation = relations[mixed_relation_index(base.interaction)] if relations else entity
+    return math.prod(entity.shape), math.prod(relation.shape)
+
+
+class ATE(StagedATE):
     """A base model whose vectors are mixed with text wherever a sentence mentions the triple's two entities.
 
     The base is pretrained first, and the caller's training loop then fine-tunes it along with the text encoders. See
@@ -91,8 +95,8 @@ class ATE(TextMixing):
     ) -> None:
         """Initialize the model.
 
-        :param base: the name of a model with one vector for each entity, such as ``"TransE"``, ``"ComplEx"``,
-            ``"DistMult"`` or ``"RotatE"``, to be pretrained with its preset; or such a model, trained, which is copied
+        :param base: any ``ERModel``. One that is given by name, such as ``"ComplEx"``, or as a class is pretrained with
+            its preset. An instance is taken to be trained, and is copied.
         :param base_kwargs: the base's own options, over those of its preset
         :param base_epochs: the epochs of pretraining, unless it stops early; by default as the preset says
         :param pretraining: which preset that is: our ``"tuned"`` one, or the ``"paper"``'s, which also keeps a single α
@@ -110,8 +114,8 @@ class ATE(TextMixing):
         :param max_mentions: how many of a triple's best mentions are read and averaged
         :param mention_tokens: how much of a mention is read
         :param description_tokens: how much of "name, description" is read
-        :param negatives: under the ``SharedNegatives`` loop: ``"paper"`` for section 3.4 as printed, or
-            ``"mentioned"`` to learn from mentioned but false triples too
+        :param negatives: ``"paper"`` for section 3.4 as printed, or ``"mentioned"`` to learn from mentioned but false
+            triples too
         :param training_alpha: the weight of the structure during training: by default 0.5, and 0.7 for ComplEx and
             DistMult, whose score multiplies three mixed vectors
         :param alpha: that weight in evaluation; by default the validation triples choose one for each relation and
@@ -128,42 +132,27 @@ class ATE(TextMixing):
             raise InputError(f"alpha must lie between 0 and 1, but is {alpha}.")
         context = get_context(triples_factory, text=text, corpus=corpus)
         splits, inverse = Splits.make(triples_factory, context), triples_factory.create_inverse_triples
-        seed = kwargs.get("random_seed")
+        # A saved run has chosen its preset and its α already.
+        labelled = check_task(task, context.labelled_validation) if resources is None else None
 
-        given = base if isinstance(base, Model) else None
-        base_kwargs = {**({"embedding_dim": embedding_dim} if embedding_dim else {}), **(base_kwargs or {})}
-        if given is not None:
-            base, known_options = describe_base(given, triples_factory)
-            base_kwargs |= known_options
-        graph = splits.factory(splits.training)
-        if pretraining == "paper":
-            config = paper_base_preset(base, graph, epochs=base_epochs)
+        options = {**({"embedding_dim": embedding_dim} if embedding_dim else {}), **(base_kwargs or {})}
+        source: PresetBase | TrainedBase
+        if isinstance(base, Model):
+            source = TrainedBase(base, options, splits, inverse_triples=inverse)
         else:
-            labelled = check_task(task, context.labelled_validation) if given is None and resources is None else None
-            config = base_preset(base, graph, epochs=base_epochs, validation=splits.validation, labelled=labelled)
-        config = with_epochs(config, base_epochs)
-        base = config["model"].removeprefix("Fast")
+            source = PresetBase(
+                base,
+                options,
+                splits,
+                inverse_triples=inverse,
+                seed=kwargs.get("random_seed"),
+                epochs=base_epochs,
+                paper=pretraining == "paper",
+                labelled=labelled,
+                regularizer=regularizer,
+            )
         if training_alpha is None:
-            training_alpha = 0.7 if base in ("ComplEx", "DistMult") else 0.5
-        is_auto = relation_filter == "auto"
-        relation_filter = "learned" if is_auto else relation_filter
-        if base == "ComplEx" and relation_filter == "learned":
-            # Its first ranks are precise, and each false mention that passes can displace one.
-            relation_filter_kwargs = relation_filter_kwargs or {"recall": 0.78}
-        config["model_kwargs"].update(base_kwargs)
-        # An initializer has no text that is the same in every process, and a run does not need it.
-        initializers = {
-            key: value for key, value in base_kwargs.items() if key.endswith("initializer") and callable(value)
-        }
-        if initializers:  # a higher rate would wash out the user's own vectors
-            config["optimizer_kwargs"]["lr"] = min(config["optimizer_kwargs"]["lr"], USUAL_RATE)
-        base_kwargs = {key: value for key, value in config["model_kwargs"].items() if key not in initializers}
-        if regularizer is not None:
-            config["model_kwargs"].update(regularizer=regularizer, regularizer_kwargs=None)
-        structure = as_fast(build_stage(config, splits.factory(splits.training, inverse_triples=inverse), seed))
-        if isinstance(structure.interaction, BroadcastInteraction):
-            structure.interaction.is_settled = True  # a step may have a single mentioned triple
-        starts = base_weights(structure) if initializers else {}
+            training_alpha = 0.7 if source.name in ("ComplEx", "DistMult") else 0.5
 
         if resources is None:
             mentions = TripleMentions.gather(
@@ -171,28 +160,29 @@ class ATE(TextMixing):
                 splits.training,
                 inverse_triples=inverse,
                 word_vectors=word_vectors,
-                relation_filter=relation_filter,
+                relation_filter="learned" if relation_filter == "auto" else relation_filter,
                 relation_filter_kwargs=relation_filter_kwargs,
+                recall=_RECALL_FOR_COMPLEX if source.name == "ComplEx" else RECALL,
             )
         else:
             mentions = TripleMentions.load(Path(resources), inverse_triples=inverse)
         if str(encoder).lower() == "bilstm":
             sizes = {"word_dim": word_dim, "hidden_dim": hidden_dim}
             encoder_kwargs = {"word_vectors": word_vectors, **sizes, **(encoder_kwargs or {})}
-        relations = structure.relation_representations
+        entity_dim, relation_dim = _text_widths(source.model)
         interaction = self.interaction_class(
             triples_factory=triples_factory,
             text=context.entities,
-            base=structure.interaction,
+            base=source.model.interaction,
             descriptions_kwargs={
-                "shape": structure.entity_representations[0].shape,
+                "shape": entity_dim,
                 "encoder": encoder,
                 "encoder_kwargs": encoder_kwargs,
                 "max_tokens": description_tokens,
                 "vocabulary": None if resources is None else Vocabulary.load(Path(resources)),
             },
             mentions=mentions,
-            relation_dim=relations[structure.interaction.relation_vector_index].shape[0],
+            relation_dim=relation_dim,
             alpha=training_alpha,
             max_mentions=max_mentions,
             max_tokens=mention_tokens,
@@ -200,28 +190,27 @@ class ATE(TextMixing):
         super().__init__(
             triples_factory=triples_factory,
             interaction=interaction,
-            entity_representations=[*structure.entity_representations, IdRepresentation],
-            relation_representations=[*relations, IdRepresentation],
-            skip_checks=True,
+            source=source,
+            splits=splits,
+            negatives=negatives,
+            fixed_alpha=alpha,
+            per_relation=pretraining != "paper",  # the paper has a single α
+            reads_rejected=relation_filter == "auto",
+            labelled=context.labelled_validation if task == "classification" else None,
+            resume_directory=resume_directory,
             **kwargs,
         )
-        self._set_up_stages(splits, resume_directory)
-        self._base, self._base_config = [structure], config
-        structure.weight_regularizers = self.weight_regularizers  # pretraining used them; fine-tuning is too slight
-        if given is not None:
-            copy_base(given, structure, splits.training)
-            self._pretrained_state = starts = base_weights(structure)
-        self.context, self.fixed_alpha, self.training_alpha, self.negatives = context, alpha, training_alpha, negatives
-        self._readable_groups = len(GROUPS) if is_auto else len(Kind)
-
-        token_encoder = interaction.descriptions.encoder
+        self.context, token_encoder = context, interaction.descriptions.encoder
+        filter_name = relation_filter if isinstance(relation_filter, str) else type(mentions.relation_filter).__name__
+        #: The options that rebuild the model from its resources, which hold the filter's own options.
         self.settings = {
-            "base": base,
-            "base_kwargs": base_kwargs,
+            "base": source.name,
+            "base_kwargs": source.options,
             "pretraining": pretraining,
             "task": task,
             "encoder": "Transformer" if isinstance(token_encoder, TransformerTokenEncoder) else "BiLSTM",
             "encoder_kwargs": token_encoder.settings,
+            "relation_filter": filter_name,
             "max_mentions": max_mentions,
             "mention_tokens": mention_tokens,
             "description_tokens": description_tokens,
@@ -229,11 +218,8 @@ class ATE(TextMixing):
             "training_alpha": training_alpha,
             "alpha": alpha,
         }
-        inputs = [context.entities.digest, mentions.mentions.digest, relation_filter, relation_filter_kwargs]
-        digest = hashlib.sha256(repr([*inputs, config["training_kwargs"]]).encode())
-        for weight in starts.values():
-            digest.update(weight.numpy().tobytes())
-        self._digest = digest.hexdigest()[:16]
+        inputs = [context.entities.digest, mentions.mentions.digest, mentions.relation_filter, source.digest]
+        self._digest = hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
 
     def extra_repr(self) -> str:
         """Show all that decides the outcome, since PyKEEN matches a checkpoint on this text."""
@@ -244,28 +230,10 @@ class ATE(TextMixing):
         self.mentions.save(folder)
         self.interaction.descriptions.vocabulary.save(folder)
 
-    def _pretrain(self) -> dict[str, Tensor]:
-        factory = self.splits.factory(self.splits.training, inverse_triples=self.use_inverse_triples)
-        base = as_fast(build_stage(copy.deepcopy(self._base_config), factory, self._random_seed)).to(self.device)
-        if self._base_config["training_kwargs"]["num_epochs"]:
-            train_stage(
-                base, self._base_config, self.splits, title="Training the base", resume_directory=self.resume_directory
-            )
-        return base_weights(base)
-
-    def _calibrate(self) -> None:
-        if self.fixed_alpha is not None:
-            self._use_alpha(self.fixed_alpha)
-            return
-        labelled = check_task(self.settings["task"], self.context.labelled_validation)
-        alpha, table = choose_alphas(self, labelled, groups=self._readable_groups)
-        self._use_alpha(alpha)
-        if self.settings["pretraining"] != "paper":  # the paper has a single α
-            self.interaction.alphas.copy_(table)
-
-    def _use_alpha(self, alpha: float) -> None:
-        self.interaction.alpha.fill_(alpha)
-        self.interaction.alphas.fill_(AS_ALPHA)
+    @property
+    def alpha(self) -> float:
+        """The α that was given, or that would be best if all triples shared one. :meth:`alphas` has those in use."""
+        return self.interaction.training_alpha if self.training else round(float(self.single_alpha), 6)
 
     def alphas(self) -> pd.DataFrame:
         """Give the α of each relation (rows) and kind of sentence (columns). At 1, such sentences are not read.
@@ -276,26 +244,7 @@ class ATE(TextMixing):
         index = pd.Index([record.id for record in self.context.relations], name="relation")
         if self.use_inverse_triples:
             index = pd.MultiIndex.from_product([index, ["tail", "head"]], names=["relation", "side"])
-        return pd.DataFrame(self.interaction.alpha_table().cpu().double().numpy().round(6), index, list(GROUPS))
-
-    def post_parameter_update(self) -> None:
-        super().post_parameter_update()
-        self._use_alpha(getattr(self, "training_alpha", 1.0))
-
-    @cached_property
-    def _objective(self) -> ATEObjective:
-        return ATEObjective(self, self.negatives)
-
-    def batch_loss(self, batch: SharedBatch, label_smoothing: float = 0.0) -> Tensor:
-        """Compute equation 11, or the loss that the pipeline names, on the paper's negatives and ours."""
-        self._before_scoring()
-        return self._objective(batch.positives[~self._is_held_out(batch.positives)], batch.negatives, label_smoothing)
-
-    def _shown_alphas(self) -> Tensor:
-        """Mark what an explanation shows: the sentences that are read, and all that pass the filter."""
-        table = self.interaction.alpha_table()
-        table[:, : len(Kind)] = 0
-        return table
+        return pd.DataFrame(self.interaction.alphas.cpu().double().numpy().round(6), index, list(GROUPS))
 
     @torch.no_grad()
     def explain(self, triples: Tensor) -> list[Reasons]:
@@ -303,7 +252,9 @@ class ATE(TextMixing):
         scores = self.predict_hrt(triples).squeeze(1).tolist()
         structure = self.base.predict_hrt(triples).squeeze(1).tolist()
         triples = self._prepare_batch(triples, index_relation=1)
-        owners, rows, swapped = self.interaction.offers(triples, self._shown_alphas())[:3]
+        shown = self.interaction.alphas.clone()
+        shown[:, : len(Kind)] = 0  # a sentence that passes the filter is shown even where it is not read
+        owners, rows, swapped = self.interaction.offers(triples, shown)[:3]
         reasons = [Reasons({"structure": s, "text": score - s}, []) for s, score in zip(structure, scores, strict=True)]
         descriptions = self.interaction.descriptions
         for position, owner in enumerate(owners):

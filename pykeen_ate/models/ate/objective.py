@@ -12,30 +12,39 @@ from pykeen_ate.models.ate.mixing import TextMixing
 from pykeen_ate.nn.attention import TextVectors
 from pykeen_ate.training.batches import ranking_loss, training_triples
 from pykeen_ate.training.mention_sampler import MentionNegativeSampler
+from pykeen_ate.training.sampler import SharedNegativeSampler
 
 __all__ = ["ATEObjective"]
 
-MENTIONED_NEGATIVES, RIVALS, DISGUISED_SHARE = 3, 3, 0.7
+MENTIONED_NEGATIVES, HARD_NEGATIVES, SWAPPED_SHARE = 3, 3, 0.7
+#: The random entities of a step, where the training loop draws none for it.
+_RANDOM_ENTITIES = 1024
+
+
+def _detach_rows(x: Tensor, rows: Tensor) -> Tensor:
+    return torch.where(rows.view(-1, *[1] * (x.ndim - 1)), x.detach(), x)
 
 
 class ATEObjective:
     """Ranks each true triple above its corruptions (equation 11).
 
-    The paper's two corruptions are a random entity under the true triple's text, and the true triple under another's
-    text. Neither shows a false triple with its own mention, which is what ranking meets. The default therefore adds:
+    With ``negatives="paper"`` there are two: a random entity under the true triple's text, and the true triple under
+    another triple's text. Neither is a false triple with a mention of its own, which ranking must reject.
+    ``negatives="mentioned"`` therefore adds:
 
     - *mentioned negatives*: false triples with their own text;
-    - *rivals*: the base's best candidates among the batch's shared negatives, which a good mention must overtake;
-    - *disguise*: the base has memorised the training triples, and leaves the text nothing to learn. So most mentioned
-      triples borrow the structural vector of another row's anchor, and only the text can tell their answer. Pairs
-      with a second edge, as under a symmetric relation, are exempt: there the base does know unseen triples, and the
-      text must not shout it down.
+    - *hard negatives*: the base's best candidates among the step's random entities, which a good mention must outscore;
+    - *entity swapping*: the pretrained base already ranks its training triples first, so the text would get almost no
+      gradient. In most mentioned triples, the query's entity therefore gets the structural vector of another row's, and
+      only the text can tell the answer. Pairs with a second edge, as under a symmetric relation, are not swapped: there
+      the base predicts unseen triples well, and the text must not override it.
     """
 
     def __init__(self, model: TextMixing, negatives: str) -> None:
         self.model, self.negatives, splits = model, negatives, model.splits
         self.known = Edges(splits.training)
         self.pairs, self.links = np.unique(pair_keys(*splits.training[:, ::2].T.numpy()), return_counts=True)
+        self.entities = SharedNegativeSampler(mapped_triples=splits.training, num_negs_per_pos=_RANDOM_ENTITIES)
         self.sampler = MentionNegativeSampler(
             mapped_triples=training_triples(splits.factory(splits.training, inverse_triples=model.use_inverse_triples)),
             mentions=model.mentions,
@@ -43,6 +52,13 @@ class ATEObjective:
             num_relations=model.num_relations,
             num_negs_per_pos=MENTIONED_NEGATIVES,
         )
+
+    def of_true_triples(self, triples: Tensor) -> Tensor:
+        """Compute the loss of the training triples among ``(n, 3)`` true and corrupted ones."""
+        triples = triples.unique(dim=0)
+        relations = Directed.of_query(triples[:, 1], LABEL_TAIL, inverse_triples=self.model.use_inverse_triples)
+        positives = triples[self.known.contains(triples[:, 0], relations, triples[:, 2])]
+        return self(positives, self.entities.draw().to(triples.device), label_smoothing=0.0)
 
     def __call__(self, positives: Tensor, shared: Tensor, label_smoothing: float) -> Tensor:
         """Compute the loss of ``(batch, 3)`` true triples, with ``(negatives,)`` random entities."""
@@ -70,16 +86,16 @@ class ATEObjective:
             scores = self._score(triples, usable, text_rows, text, frozen=rows < 0)
         else:
             is_lone = look_up(pair_keys(*positives[:, ::2].T.cpu().numpy()), self.pairs, self.links, default=1) == 1
-            disguised = has_text & torch.as_tensor(is_lone).to(rows.device)
-            disguised &= torch.rand(count, device=rows.device) < DISGUISED_SHARE
+            swapped = has_text & torch.as_tensor(is_lone).to(rows.device)
+            swapped &= torch.rand(count, device=rows.device) < SWAPPED_SHARE
             anchors = positives[rows, 2 - sides]
-            anchors = torch.where(disguised, anchors.roll(1), anchors)
+            anchors = torch.where(swapped, anchors.roll(1), anchors)
             triples[rows, :, 2 - sides] = anchors.unsqueeze(1)
-            usable[:, 1:3] &= ~disguised.unsqueeze(1)
-            scores = self._score(triples, usable, text_rows, text, frozen=disguised)
-            rivals = self._rivals(anchors, positives[:, 1], sides, shared)
-            scores = torch.cat([scores, rivals], dim=1)
-            usable = torch.cat([usable, rivals.isfinite() & has_text.unsqueeze(1)], dim=1)
+            usable[:, 1:3] &= ~swapped.unsqueeze(1)
+            scores = self._score(triples, usable, text_rows, text, frozen=swapped)
+            hard = self._hard_negatives(anchors, positives[:, 1], sides, shared)
+            scores = torch.cat([scores, hard], dim=1)
+            usable = torch.cat([usable, hard.isfinite() & has_text.unsqueeze(1)], dim=1)
         negative = scores[:, 1:]
         return ranking_loss(
             model.loss,
@@ -95,32 +111,29 @@ class ATEObjective:
         wanted = usable.clone()
         wanted[:, 1:3] = False
         cells = wanted.nonzero()
-        mentioned, text = self.model.interaction.read(triples[wanted])
+        interaction = self.model.interaction
+        mentioned, text, _ = interaction.read(triples[wanted], interaction.uniform_alphas(0.0))
         text_rows = torch.full_like(triples[..., 0], -1)
         text_rows[tuple(cells[mentioned].T)] = torch.arange(len(mentioned), device=triples.device)
         return text_rows, text
 
     def _score(self, triples: Tensor, usable: Tensor, text_rows: Tensor, text: TextVectors, frozen: Tensor) -> Tensor:
         """Score the usable cells. The entity vectors of ``frozen`` rows get no gradient."""
-        model, entities = self.model, self.model.entity_representations[0]
-        scores = torch.zeros(usable.shape, device=usable.device)
+        model, scores = self.model, torch.zeros(usable.shape, device=usable.device)
         for with_text in (False, True):
             cells = (usable & ((text_rows >= 0) == with_text)).nonzero(as_tuple=True)
             if not len(cells[0]):
                 continue
-            heads, relations, tails = triples[cells].T
-            heads, tails = (torch.where(frozen[cells[0], None], x.detach(), x) for x in map(entities, (heads, tails)))
-            if with_text:
-                vectors = TextVectors(*(x[text_rows[cells]] for x in text))
-                values = model.score_mixed(heads, relations, tails, vectors, model.training_alpha)
-            else:
-                values = model.base.score_vectors(heads, relations, tails)
+            heads, tails = model.entity_vectors(triples[cells])
+            heads, tails = ([_detach_rows(x, frozen[cells[0]]) for x in parts] for parts in (heads, tails))
+            vectors = text.select(text_rows[cells]) if with_text else None
+            values = model.score_vectors(heads, triples[cells][:, 1], tails, vectors, model.interaction.training_alpha)
             scores = scores.index_put(cells, values)
         return scores
 
     @torch.no_grad()
-    def _rivals(self, anchors: Tensor, relations: Tensor, sides: Tensor, shared: Tensor) -> Tensor:
-        """Give the base's best scores among the shared entities that are no known answer, shape ``(batch, rivals)``."""
+    def _hard_negatives(self, anchors: Tensor, relations: Tensor, sides: Tensor, shared: Tensor) -> Tensor:
+        """Give the base's best scores among the shared entities that are no known answer, shape ``(batch, hard)``."""
         model, shared = self.model, shared.unique()
         scores = torch.empty(len(anchors), len(shared), device=anchors.device)
         for side, target in ((0, LABEL_HEAD), (2, LABEL_TAIL)):
@@ -132,4 +145,4 @@ class ATEObjective:
             columns = torch.searchsorted(shared, answers).clamp_max(len(shared) - 1)
             drawn = shared[columns] == answers
             scores[rows[owners[drawn]], columns[drawn]] = -torch.inf
-        return scores.topk(min(RIVALS, len(shared)), dim=1).values
+        return scores.topk(min(HARD_NEGATIVES, len(shared)), dim=1).values

@@ -1,21 +1,43 @@
-"""Nested training state in one safetensors file, so that resuming unpickles nothing."""
+"""The state of a training, in one safetensors file that is named after all that decides the outcome."""
 
+import hashlib
 import json
 import logging
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
 from pykeen_ate.storage import atomic_file
 
-__all__ = ["read_snapshot", "write_snapshot"]
+__all__ = ["FORMER_DESCRIPTIONS", "read_snapshot", "snapshot_path", "write_snapshot"]
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = "1"
+#: Migrations add to this. Each gives the description under which an earlier version stored the same training.
+FORMER_DESCRIPTIONS: list[Callable[[list[Any]], list[Any]]] = []
+
+
+def snapshot_path(directory: str, description: list[Any], tensors: Sequence[Tensor]) -> Path:
+    """Give the file for a training's state, which may exist already.
+
+    :param description: the training's settings, with a ``repr`` that is the same in every process
+    :param tensors: its data and its first weights
+    """
+
+    def path_of(settings: list[Any]) -> Path:
+        digest = hashlib.sha256(repr(settings).encode())
+        for tensor in tensors:
+            digest.update(np.ascontiguousarray(tensor.cpu().numpy()).data)
+        return Path(directory, f"{digest.hexdigest()[:32]}.safetensors")
+
+    paths = [path_of(description), *(path_of(former(description)) for former in FORMER_DESCRIPTIONS)]
+    return next((path for path in paths if path.is_file()), paths[0])
 
 
 def write_snapshot(state: Any, path: Path) -> None:
