@@ -154,7 +154,7 @@ def test_kgx_negation_and_files(write):
 
 QUALIFIED = """subject,predicate,object,object_aspect_qualifier,qualified_predicate,object_direction_qualifier
 a,biolink:affects,b,activity,biolink:causes,increased
-a,biolink:affects,b,activity,biolink:causes,decreased
+a,biolink:affects,b,Activity.,biolink:causes,DECREASED
 a,biolink:affects,c,,,
 a,biolink:regulates,c,,,upregulated
 """

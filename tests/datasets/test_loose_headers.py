@@ -69,6 +69,7 @@ def test_naming_the_loose_column_or_its_rival_is_enough(write):
         ("source,relation,target,lab", "{h},{r},{t},lab {few}", TREE),
         ("source,type,target,weight,evidence,PubMed IDs,year", "{h},{r},{t},{n},assay {few},,199{few}", DRUGS),
         ("source,type,target,strength,added,checked", "{h},{r},{t},0.{n}5,2020-01-0{few},yes", DRUGS),
+        ("source,type,target,Remarks", "{h},{r},{t},checked", DRUGS),
         ("id,source,type,target", "{n},{h},{r},{t}", DRUGS),
         ("id,source,type,target", "e{n},{h},{r},{t}", DRUGS),
         ("source,source_type,type,target,target_name", "{h},drug,{r},{t},The {t}", DRUGS),

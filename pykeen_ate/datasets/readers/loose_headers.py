@@ -26,7 +26,7 @@ _LOOSE = {
 _ABOUT_THE_ROW = re.compile(
     r"(weight|score|confidence|probability|pvalue|count|date|time|timestamp|timeset|year|source|provenance|evidence"
     r"|reference|citation|publication|pmid|doi|url|xref|sentence|note|comment|curator|status|split|direction|directed"
-    r"|qualifier)s?(id)?$"
+    r"|qualifier|remark|reviewer|createdby|addedby|method|database|dataset)s?(id)?$"
 )
 _ROW_IDS = {"id", "edgeid", "rowid", "row", "index", "no", "key", "unnamed0"}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*")

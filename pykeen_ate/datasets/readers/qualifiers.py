@@ -6,6 +6,7 @@ aspect ``activity`` becomes the relation ``biolink:affects/causes_increased_acti
 
 import functools
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from pykeen_ate.datasets.readers.columns import QUALIFIERS, header_key
@@ -42,4 +43,6 @@ def _place(header: str) -> tuple[int, str]:
 
 
 def _to_word(cell: str) -> str:
-    return re.sub(r"[\s|/:]+", "_", cell.removeprefix("biolink:"))
+    """Write a qualifier as a part of an id. Its values are a fixed vocabulary, so case and a final dot mean nothing."""
+    word = unicodedata.normalize("NFKC", cell).casefold().removeprefix("biolink:").removesuffix(".")
+    return re.sub(r"[\s|/:]+", "_", word)
