@@ -174,8 +174,8 @@ def _ranking_preset(base: str, factory: CoreTriplesFactory, epochs: int | None, 
         if is_dense:
             loop |= {"num_negatives": 1024, "relation_weight": RELATION_WEIGHT}
         if _is_small_and_dense(factory):
-            # An epoch has few steps, so it takes more epochs and a higher rate. Few entities need few negatives.
-            limit, rate, loop["num_negatives"] = 30, USUAL_RATE, 256
+            # An epoch has few steps, so it takes more of them. Few entities need few negatives.
+            limit, loop["num_negatives"] = 30, 256
     elif base == "TransE":
         # Off the unit sphere, general entities settle nearer the centre, which fits hierarchies.
         model = {"embedding_dim": 200, "scoring_fct_norm": 2, "entity_initializer": "small_normal"}

@@ -1,10 +1,8 @@
-"""Models with several training stages, inside PyKEEN's one call to ``train``."""
+"""Training one stage of a model, such as its base, inside PyKEEN's one call to ``train``."""
 
-import contextlib
 import dataclasses
 import logging
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,21 +13,16 @@ from pykeen.stoppers import stopper_resolver
 from pykeen.trackers import ResultTracker
 from pykeen.training import training_loop_resolver
 from pykeen.triples import CoreTriplesFactory
-from pykeen.typing import LABEL_TAIL, InductiveMode
 from torch import Tensor
 
 from pykeen_ate.datasets import TextContext
 from pykeen_ate.evaluation import DetailedRankEvaluator
-from pykeen_ate.graph.directions import Directed
-from pykeen_ate.graph.edges import Edges
 from pykeen_ate.graph.splits import hold_out, unique_rows
 from pykeen_ate.graph.twins import EXACT_SHARE, Twins, find_twins
-from pykeen_ate.models.scoring import QueryScoring
 from pykeen_ate.nn.initialization import protect_initializers
-from pykeen_ate.training.optimizer import constrain_touched_rows
 from pykeen_ate.training.tracker import StageTracker
 
-__all__ = ["Splits", "StagedModel", "build_stage", "train_stage"]
+__all__ = ["Splits", "build_stage", "train_stage"]
 
 logger = logging.getLogger(__name__)
 
@@ -65,10 +58,10 @@ class Splits:
 
 
 def _complete_twins(triples: np.ndarray, context: TextContext) -> list[Twins]:
-    """List the twins that a model's own hold-out keeps together: the declared ones, and those that are rarely missing.
+    """List the inverse relations (twins) whose triples are held out together: declared or nearly complete ones.
 
-    Where training triples often lack their twin, as after PyKEEN's splitter, the missing triples are such twins. The
-    validation triples must then be like them, or the model learns to ignore its best evidence.
+    If many training triples lack their inverse, as after PyKEEN's splitter, then such inverses are among the links to
+    predict. The validation triples must include them too, so those relations are left out of the list.
     """
     ids = context.relations.positions
     declared = [Twins(ids[a], ids[b]) for a, b in context.schema.inverses if a in ids and b in ids]
@@ -122,84 +115,3 @@ def train_stage(
         result_tracker=tracker,
     )
     loop.train(training, stopper=stopper, tqdm_kwargs={"desc": title}, **config["training_kwargs"])
-
-
-class StagedModel(QueryScoring):
-    """A model with a stage before the caller's training loop, and one after it.
-
-    *Pretraining* runs once, at the first scoring, when the model is on its device. Its result is put back after each
-    of PyKEEN's resets. *Calibration* runs at the first scoring in evaluation mode after the weights changed.
-    """
-
-    is_pretrained: Tensor
-    is_calibrated: Tensor
-
-    def _set_up_stages(self, splits: Splits, resume_directory: str | None) -> None:
-        self.splits, self.resume_directory = splits, resume_directory
-        self._held_out = Edges(splits.validation) if splits.is_own else None
-        self._pretrained_state: dict[str, Tensor] | None = None
-        # Buffers, so that a checkpoint or a saved run brings them along with the weights.
-        self.register_buffer("is_pretrained", torch.tensor(False))
-        self.register_buffer("is_calibrated", torch.tensor(False))
-
-    @abstractmethod
-    def _pretrain(self) -> dict[str, Tensor]:
-        """Train the earlier stages, and give their entries of the state dict."""
-
-    @abstractmethod
-    def _calibrate(self) -> None:
-        """Fit what must be fitted on the validation triples."""
-
-    def _reset_parameters_(self) -> None:
-        self.zero_grad()
-        super()._reset_parameters_()  # type: ignore[safe-super]
-        if hasattr(self, "is_pretrained"):  # the constructor resets before the stages are set up
-            self.is_pretrained.fill_(False)
-
-    def post_parameter_update(self) -> None:
-        constrain_touched_rows(self)
-        if hasattr(self, "is_calibrated"):
-            self.is_calibrated.fill_(False)
-
-    @contextlib.contextmanager
-    def _stage(self) -> Iterator[None]:
-        """Allow gradients even within an evaluation, and leave the caller's random stream as it was."""
-        devices = [self.device] if self.device.type == "cuda" else []
-        with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices):
-            torch.manual_seed(self._random_seed or 0)
-            yield
-
-    def fit(self) -> None:
-        """Run the stages that are due, and go into evaluation mode.
-
-        PyKEEN's loops have no hook before or after training, so the scoring methods call the stages too.
-        """
-        self.eval()._before_scoring()
-
-    def _before_scoring(self, mode: InductiveMode | None = None) -> None:
-        super()._before_scoring(mode)
-        if not self.is_pretrained:
-            with self._stage():
-                if self._pretrained_state is None:
-                    state = self._pretrain()
-                    self._pretrained_state = {key: value.detach().cpu().clone() for key, value in state.items()}
-                self.load_state_dict(self._pretrained_state, strict=False)
-            self.is_pretrained.fill_(True)
-            self.is_calibrated.fill_(False)
-        if not self.training and not self.is_calibrated:
-            with self._stage(), torch.no_grad():
-                self._calibrate()
-            self.is_calibrated.fill_(True)
-
-    def _is_held_out(self, triples: Tensor) -> Tensor:
-        """Mark the model's own validation triples, which the caller's loop still offers as training triples."""
-        if self._held_out is None:
-            return torch.zeros_like(triples[:, 0], dtype=torch.bool)
-        relations = Directed.of_query(triples[:, 1], LABEL_TAIL, inverse_triples=self.use_inverse_triples)
-        return self._held_out.contains(triples[:, 0], relations, triples[:, 2])
-
-    def score_hrt(self, hrt_batch: Tensor, *, mode: InductiveMode | None = None) -> Tensor:
-        scores = super().score_hrt(hrt_batch, mode=mode)
-        if self.training and self._held_out is not None:
-            return torch.where(self._is_held_out(hrt_batch).unsqueeze(1), scores.detach(), scores)
-        return scores

@@ -3,9 +3,11 @@
 import copy
 import hashlib
 import logging
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
@@ -63,9 +65,23 @@ def best_penalty(preset: Config, splits: Splits) -> float:
         results[penalty["weight"]] = result = _try(trial, splits, mean_reciprocal_rank)
         if result < max(results.values()):
             break
-        penalty["weight"] = round(penalty["weight"] * _PENALTY_STEP, 5)
+        penalty["weight"] = _rounded(penalty["weight"] * _PENALTY_STEP)
     logger.info("Validation MRR for each penalty after a short training: %s", results)
-    return max(results, key=results.__getitem__)
+    return _peak(list(results), list(results.values()))
+
+
+def _peak(weights: list[float], results: list[float]) -> float:
+    """Give the best weight. If it lies between two others, give the top of their parabola, on a logarithmic scale."""
+    best = results.index(max(results))
+    if not 0 < best < len(results) - 1:
+        return weights[best]
+    around = slice(best - 1, best + 2)
+    curvature, slope, _ = np.polyfit(np.log(weights[around]), results[around], deg=2)
+    return _rounded(math.exp(-slope / (2 * curvature)))
+
+
+def _rounded(weight: float) -> float:
+    return float(f"{weight:.3g}")
 
 
 def _try(preset: Config, splits: Splits, measure: Callable[[Model], float], *inputs: Tensor) -> float:

@@ -8,6 +8,7 @@ from pykeen.models import Model
 from torch import Tensor
 
 from pykeen_ate.models.ate import ATE
+from pykeen_ate.runs.old_ate import migrate_ate_weights
 from pykeen_ate.runs.old_fusion import migrate_fusion_settings, migrate_fusion_weights
 from pykeen_ate.text_fusion import FusionModel
 
@@ -30,10 +31,10 @@ def held_out_in_format_1(training: Tensor) -> Tensor:
     return triples[order[: min(5000, max(1, round(0.05 * len(triples))))]]
 
 
-def migrate_weights(model: Model, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def migrate_weights(model: Model, weights: Mapping[str, Tensor], version: int) -> dict[str, Tensor]:
     """Give the weights for a rebuilt model."""
-    if isinstance(model, ATE):  # format 1 has a single α, which a new table of them refers to
-        return {"interaction.alphas": model.interaction.alphas} | dict(weights)
+    if version < 3 and isinstance(model, ATE):
+        return migrate_ate_weights(model, weights)
     if isinstance(model, FusionModel) and model.is_outdated:
         return migrate_fusion_weights(model, weights)
     return dict(weights)

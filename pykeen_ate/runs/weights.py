@@ -23,7 +23,6 @@ from pykeen_ate.errors import InputError
 from pykeen_ate.graph.edges import Edges
 from pykeen_ate.models import ATE
 from pykeen_ate.models.protocols import HasResources
-from pykeen_ate.models.staged import StagedModel
 from pykeen_ate.runs import old_ate
 from pykeen_ate.runs.folder import read_json, write_json
 from pykeen_ate.runs.graph import RunGraph
@@ -72,7 +71,7 @@ def save_model(model: Model, folder: Path, *, options: Mapping[str, Any], saw_va
         "inverse_triples": model.use_inverse_triples,
         "saw_validation": saw_validation,
     }
-    if isinstance(model, StagedModel) and model.splits.is_own:
+    if isinstance(model, ATE) and model.splits.is_own:
         description["holds_out"] = True
         save_file({"triples": model.splits.validation.contiguous()}, folder / HELD_OUT)
     write_json(folder / SETTINGS, description)
@@ -100,8 +99,7 @@ def load_model(folder: Path, graph: RunGraph, version: int) -> Model:
     settings = migrate_settings(description["name"], dict(description["settings"]), version)
     if cls is None:
         raise InputError(f"The run's model {description['name']!r} is not registered. Import its package first.")
-    is_old_ate = version < 3 and issubclass(cls, ATE)
-    if is_old_ate:
+    if version < 3 and issubclass(cls, ATE):
         is_labelled = "validation" in graph.labelled
         settings = old_ate.migrate_ate_settings(settings, folder / RESOURCES, is_labelled=is_labelled)
     _check_settings(settings)
@@ -117,8 +115,7 @@ def load_model(folder: Path, graph: RunGraph, version: int) -> Model:
     settings["triples_factory"] = _factory(graph, held_out, description["inverse_triples"], saw_validation)
     with _keep_random_state():
         model = cls(**settings)
-    stored = load_file(folder / WEIGHTS)
-    weights = migrate_weights(model, old_ate.migrate_ate_weights(model, stored) if is_old_ate else stored)
+    weights = migrate_weights(model, load_file(folder / WEIGHTS), version)
     if different := sorted(weights.keys() ^ _weights(model).keys()):
         raise ValueError(f"the weights do not fit the model, for instance in {different[0]}")
     model.load_state_dict(weights, strict=False)

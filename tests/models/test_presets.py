@@ -86,7 +86,10 @@ def test_labels_on_the_validation_split_change_no_ranking(model):
         get_preset(model, plain.training, task="classification")
 
 
-@pytest.mark.parametrize(("results", "position"), [([0.3, 0.2], 0), ([0.3, 0.4, 0.35], 1), ([0.1, 0.2, 0.3, 0.4], 3)])
+@pytest.mark.parametrize(
+    ("results", "position"),
+    [([0.3, 0.2], 0), ([0.3, 0.4, 0.3], 1), ([0.3, 0.4, 0.3999], 1.5), ([0.1, 0.2, 0.3, 0.4], 3)],
+)
 def test_a_small_dense_graph_gets_the_penalty_that_validation_prefers(results, position, monkeypatch):
     tried = []
 
@@ -100,7 +103,7 @@ def test_a_small_dense_graph_gets_the_penalty_that_validation_prefers(results, p
     options = get_preset("FastComplEx", TextDataset.from_dataset(Nations()).training)["pipeline"]["model_kwargs"]
     assert len(tried) == len(results)
     assert tried == sorted(set(tried), reverse=True)
-    assert options["regularizer_kwargs"] == {"weight": tried[position]}
+    assert options["regularizer_kwargs"] == {"weight": pytest.approx(tried[0] / 3**position, rel=0.01)}
 
 
 @pytest.mark.parametrize("model", ["FastComplEx", "FastTransR", "NLTransE", "AATE"])

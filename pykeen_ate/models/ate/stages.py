@@ -17,7 +17,6 @@ from pykeen_ate.models.ate.alpha import choose_alphas
 from pykeen_ate.models.ate.base import PresetBase, TrainedBase, copy_weights
 from pykeen_ate.models.ate.mixing import TextMixing
 from pykeen_ate.models.ate.objective import ATEObjective
-from pykeen_ate.models.staged import StagedModel
 from pykeen_ate.training.batches import SharedBatch
 from pykeen_ate.training.optimizer import constrain_touched_rows
 from pykeen_ate.training.tracker import StageTracker
@@ -33,7 +32,7 @@ class StagedATE(TextMixing):
     3. :meth:`after_training` chooses α on the validation triples, if the weights have changed since it last did.
 
     Our loop calls the first and the last. PyKEEN's own loops cannot, so :meth:`_before_scoring` does it for them.
-    Once both have run, no loading, reset or scoring fits anything.
+    Once both have run, neither loading, resetting nor scoring fits anything.
 
     :param negatives: see :class:`ATEObjective`
     :param fixed_alpha: if given, α is not chosen
@@ -197,6 +196,3 @@ class StagedATE(TextMixing):
             return super().score_r(ht_batch, mode=mode, relations=relations)
         self._before_scoring(mode)
         return self.base.score_r(ht_batch, relations=relations)
-
-
-StagedModel.register(StagedATE)
