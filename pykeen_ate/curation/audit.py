@@ -21,7 +21,7 @@ __all__ = ["FINDINGS", "audit"]
 
 UNLIKELY, DISJOINT, CONFLICT = "unlikely", "disjoint", "conflict"
 FINDINGS = (CYCLE, DISJOINT, CONFLICT, UNLIKELY, DUPLICATE, REDUNDANT)
-#: Each kind of finding is sure of this share of a list, so that none is crowded out.
+#: This share of a list is reserved for each kind of finding, so that none is crowded out.
 RESERVED_SHARE = 0.05
 #: Of the edges that contradict each other, one that is less likely than this to be the wrong one is not listed.
 _MIN_BLAME = 0.1
@@ -29,7 +29,7 @@ _MIN_DOUBT, _MIN_ALTERNATIVE = 1e-3, 0.02
 
 
 class _Suspect(NamedTuple):
-    """An edge that may have to go. A contradiction has its reason at once, and the others get one if listed."""
+    """An edge that may be proposed for removal. ``reason`` names the rule that it breaks, if any."""
 
     triple: Triple
     probability: float
@@ -38,7 +38,7 @@ class _Suspect(NamedTuple):
 
 
 def audit(knowledge: Knowledge, k: int, findings: Sequence[str]) -> tuple[list[Proposal], dict[str, int]]:
-    """List at most ``k`` findings, the likeliest first, and count those of each kind that are certain."""
+    """List at most ``k`` findings, the likeliest first, and count all findings of each kind that rests on a rule."""
     if "audit" not in knowledge.memo:
         knowledge.memo["audit"] = _Auditor(knowledge)
     auditor = knowledge.memo["audit"]
@@ -51,6 +51,8 @@ def audit(knowledge: Knowledge, k: int, findings: Sequence[str]) -> tuple[list[P
 
 
 class _Auditor:
+    """Judges every stated triple once, and writes the evidence only for the rows that are asked for."""
+
     def __init__(self, knowledge: Knowledge) -> None:
         self.knowledge, self.prover = knowledge, knowledge.prover
 
@@ -64,7 +66,7 @@ class _Auditor:
 
     @cached_property
     def suspects(self) -> list[_Suspect]:
-        """Every stated triple that is not decided, once with its twins, the likeliest to be wrong first."""
+        """The undecided facts, the likeliest to be wrong first. A triple and its stated inverse count as one."""
         found: dict[Triple, _Suspect] = {}
         for suspect in itertools.chain(self._cycles(), self._clashes(), self._conflicts(), self._others()):
             found.setdefault(min(self.prover.twins(suspect.triple)), suspect)
@@ -82,6 +84,7 @@ class _Auditor:
         return [_Suspect(triple, float(x), finding, reason) for triple, x in zip(chain, blames, strict=True)]
 
     def _cycles(self) -> Iterator[_Suspect]:
+        """Find the edges of each cycle."""
         seen: set[Triple] = set()
         for triple in as_triples(self.knowledge.logic.on_cycles()):
             if triple not in seen:
@@ -93,6 +96,7 @@ class _Auditor:
                 )
 
     def _clashes(self) -> Iterator[_Suspect]:
+        """Find the edges that put an entity into two disjoint classes."""
         broken, entities = set(self.knowledge.logic.in_disjoint_classes().tolist()), self.knowledge.entities
         for entity in sorted(broken):
             if broken.isdisjoint(self.prover.parents(entity)):  # otherwise the fault lies further up
@@ -119,7 +123,7 @@ class _Auditor:
             yield _Suspect(weakest, doubts[weakest], CONFLICT, reason)
 
     def _others(self) -> Iterator[_Suspect]:
-        """Find the redundant edges, which can all be removed together, and give each other edge its doubt."""
+        """Find the redundant edges, which can all be removed together, and let the model judge the others."""
         is_proposable = self.knowledge.is_proposable
         on_cycles = set(as_triples(self.knowledge.logic.on_cycles()))
         rest = Prover(self.knowledge.logic)
@@ -179,6 +183,7 @@ class _Auditor:
                 yield reason or f"The model has no better answer. {present_parents(knowledge, lower)}".strip()
 
     def _alternative(self, triple: Triple) -> Triple | None:
+        """Give the best triple to state in this one's place, if it is likely enough to mention."""
         _, head, tail, probability = self._doubts.get(triple, (0.0, -1, -1, 0.0))
         other = head, triple[1], tail
         return other if probability >= _MIN_ALTERNATIVE and self.knowledge.may_propose(np.array([other]))[0] else None

@@ -48,8 +48,10 @@ def of_types(knowledge: Knowledge, types: Iterable[str]) -> np.ndarray:
 
 def listed(among: Among, names: Names) -> np.ndarray:
     """Mark the records of ``names`` that a list holds. An unknown or ambiguous one is an error."""
-    is_table = isinstance(among, str | os.PathLike | pd.DataFrame)
-    items = _read_list(among, names) if is_table else (("The candidates", str(item)) for item in among)
+    if isinstance(among, str | os.PathLike | pd.DataFrame):
+        items = _read_list(among, names)
+    else:
+        items = (("The candidates", str(item)) for item in among)
     is_marked = np.zeros(len(names.table), dtype=bool)
     for place, item in items:
         try:

@@ -1,4 +1,4 @@
-"""Evidence and reasons, in words."""
+"""The line of evidence beside a proposal: a sentence, a similar entity with the same edge, or a short path."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from pykeen_ate.text.table import TextRecord
 __all__ = ["definition", "find_evidence", "origin", "present_parents", "short_paths", "why"]
 
 MAX_PATHS, _MAX_PARENTS, _MAX_QUOTED = 3, 4, 200
-#: So many of a tail's heads are compared with the proposed one, and one less like it than this is not worth naming.
+#: How many entities with the same edge are compared with the proposed one, and the least similarity worth naming.
 _MAX_PEERS, _MIN_LIKENESS = 200, 0.2
 
 
@@ -26,7 +26,7 @@ def why(knowledge: Knowledge, triple: Triple) -> str:
 
 
 def short_paths(knowledge: Knowledge, head: int, tail: int) -> list[str]:
-    """Put into words a few paths of one or two edges between two entities: those through no hub first."""
+    """Put into words a few paths of one or two edges between two entities, those through low degrees first."""
     graph = knowledge.facts
     first, last = (np.arange(*graph.starts[entity : entity + 2]) for entity in (head, tail))
     paths = [[edge] for edge in first[graph.targets[first] == tail]]
@@ -63,7 +63,7 @@ def present_parents(knowledge: Knowledge, entity: int) -> str:
 
 
 def find_evidence(knowledge: Knowledge, triples: np.ndarray) -> list[str]:
-    """Give a line for each of ``(n, 3)`` triples: the best sentence, or else a like case or a path, and the parents."""
+    """Give a line for each of ``(n, 3)`` triples: the best evidence that there is, and the present parents."""
     lines, edges = [], knowledge.logic.upward_edges(triples)
     found = zip(as_triples(triples), _best_sentences(knowledge, triples), _like_cases(knowledge, edges), strict=True)
     for (triple, sentence, like_case), lower in zip(found, edges[:, 0].tolist(), strict=True):

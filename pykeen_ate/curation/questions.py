@@ -87,8 +87,8 @@ def find_questions(
         return np.array([*_read_questions(knowledge, questions, relations)])
     if not relations and bool(heads) != bool(tails):
         raise InputError("Give the relation to ask about, or both a head and a tail.")
-    combinations = itertools.product(heads or [None], tails or [None], relations or [None])
-    return np.array([_find_question(knowledge, h, r, t) for h, t, r in combinations])
+    choices: list[Sequence[str | None]] = [part if part else (None,) for part in (heads, tails, relations)]
+    return np.array([_find_question(knowledge, h, r, t) for h, t, r in itertools.product(*choices)])
 
 
 def to_queries(questions: np.ndarray) -> np.ndarray:

@@ -211,7 +211,7 @@ def _with_labels(old: RunGraph, dataset: TextDataset, new: RunGraph) -> RunGraph
             if name in labelled or name not in new.splits:
                 continue
             triples, labels = renumber(rows.triples), rows.labels.numpy()
-            is_kept = (triples >= 0).all(axis=1)
+            is_kept = triples.min(axis=1) >= 0
             in_split = _as_graph(new.splits[name].numpy(), new).has_triples(triples[is_kept])
             is_outdated = facts.has_triples(triples[is_kept]) & (source is old)
             is_kept[is_kept] = np.where(labels[is_kept], in_split, ~is_outdated)

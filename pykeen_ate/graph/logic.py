@@ -122,7 +122,7 @@ class Logic:
 
     def has_excluded_ends(self, triples: np.ndarray) -> np.ndarray:
         """Mark those of ``(n, 3)`` triples that break their relation's domain, range, types or irreflexivity."""
-        found = self.has_excluded_type(triples).any(axis=1)
+        found = np.logical_or(*self.has_excluded_type(triples).T)
         if not (self.axioms.irreflexive or self.axioms.anchor_classes):
             return found
         for relation, rows in _by_relation(triples, ~found):

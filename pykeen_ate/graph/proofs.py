@@ -84,14 +84,14 @@ class Prover:
                 bisect.insort(self._edges_of(anchor).setdefault(relation, []), target)
 
     def remove(self, triple: Triple) -> None:
-        """Take a triple back."""
+        """Remove a triple, if it is stated."""
         if self.is_stated(triple):
             for anchor, relation, target in _both_ways(triple):
                 self._edges_of(anchor)[relation].remove(target)
 
     @contextlib.contextmanager
     def without(self, triples: Iterable[Triple]) -> Iterator[list[Triple]]:
-        """Take triples back for a while, and give those that were stated."""
+        """Remove triples for the duration of a ``with`` block, and give those that were stated."""
         stated = [triple for triple in dict.fromkeys(triples) if self.is_stated(triple)]
         for triple in stated:
             self.remove(triple)
@@ -115,7 +115,7 @@ class Prover:
         return self.search(triple, hidden=hidden)[0]
 
     def search(self, triple: Triple, *, hidden: Iterable[Triple] = ()) -> tuple[list[Triple] | None, set[int]]:
-        """Give :meth:`proof`, and the entities at which a new edge could change that there is none."""
+        """Give :meth:`proof`, and the entities visited. Only a new edge at one of them could add a proof."""
         start, relations, end = self._as_edge(triple)
         chain, states = self._walk(start, self._rule(triple, relations), end, set(hidden))
         return chain, {entity for entity, _ in states}

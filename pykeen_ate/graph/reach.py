@@ -13,7 +13,7 @@ __all__ = ["Reach"]
 
 #: The most side exits to store. A graph that needs more, such as one of citations, is searched at each question.
 MAX_EXITS = 2_000_000
-#: So many searches come before the index is built. A graph that a curator is changing seldom gets more questions.
+#: The index is built only after this many breadth-first searches. A graph that is being edited seldom needs more.
 MAX_SEARCHES = 64
 
 
@@ -78,7 +78,7 @@ class Reach:
         return found
 
     def _leads_across(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Do as :meth:`leads` for positions. Within a component the answer means nothing."""
+        """Answer :meth:`leads` for positions in :attr:`nodes`. It is valid only for pairs in different components."""
         if self._searches <= MAX_SEARCHES:
             forwards, backwards = len(distinct(sources)), len(distinct(targets))
             self._searches += min(forwards, backwards)
@@ -104,7 +104,7 @@ class Reach:
 
 
 class _TreeCover:
-    """An index of an acyclic graph, after Agrawal, Borgida and Jagadish (1989).
+    """A reachability index of an acyclic graph, by the interval labels of Agrawal, Borgida and Jagadish (1989).
 
     Each node keeps its deepest parent, which makes a forest. Numbered depth first, the nodes below one are a range.
     A node's *side exits* are where its paths upward enter the forest anew, by another parent. A tree or a chain has

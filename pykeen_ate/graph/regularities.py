@@ -90,7 +90,7 @@ class Regularities:
         """Mark the triples with two typed ends, and give each of those a key for its relation and types."""
         ends = triples[:, ::2]
         types = np.where(ends < len(self._types), self._types.take(ends, mode="clip"), -1)
-        is_typed = (types >= 0).all(axis=1)
+        is_typed = types.min(axis=1) >= 0
         pairs = types[is_typed, 0] * (self._types.max() + 1) + types[is_typed, 1]
         return is_typed, pairs * self._graph.num_relations + triples[is_typed, 1]
 
