@@ -14,6 +14,7 @@ from tests.curation.conftest import KINDS, PLACES, make_zoo
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     triples, entities = make_zoo()
+    triples = triples.drop(triples.index[triples["relation"] == "lives_in"][:12])  # so that there are gaps to suggest
     entities["type"] = ["zoo:Place" if id_ in PLACES else "zoo:Animal" for id_ in entities["id"]]
     entities.loc[entities["id"] == "a7", "name"] = "newt, red"
     dataset = pykeen_ate.TextDataset.from_path(triples, entities=entities)

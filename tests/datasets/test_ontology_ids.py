@@ -31,7 +31,7 @@ def test_a_bare_id_is_of_the_files_own_ontology(write):
 
 @pytest.mark.parametrize(
     ("declared", "actual"),
-    [("ISO-8859-1", "latin-1"), ("windows-1252", "cp1252"), ("utf-8", "utf-8"), ("ISO-8859-1", "utf-8-sig")],
+    [("ISO-8859-1", "latin-1"), ("windows-1252", "cp1252"), ("UTF-16", "utf-16"), ("ISO-8859-1", "utf-8-sig")],
 )
 def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path, declared, actual):
     (path := tmp_path / "a.rdf").write_bytes(XML.format(declared).encode(actual))

@@ -128,6 +128,12 @@ def test_a_table_can_take_back_an_ontologys_inheritance(write):
     assert answers(graph, ["pronucleus part_of cell"], "X:{}".format) == {"pronucleus part_of cell": ""}
 
 
+def test_a_misspelt_type_is_named(write):
+    reader, entities = Reader(), write("e.csv", "id,name,type\na,A,Gene\nb,B,Disease")
+    reader.read_graph(write("t.csv", "a,r,b"), entities, write("r.csv", "id,head_type,tail_type\nr,gene,Desease"))
+    assert "no entity has the type(s) Desease, which head_type or tail_type names" in reader.notes
+
+
 def test_counted_inverses_are_not_declared():
     rows = [(f"a{n}", "up", f"b{n}") for n in range(60)]
     assert TextDataset.from_path(pd.DataFrame(rows + [(t, "down", h) for h, _, t in rows])).schema.inverses == ()

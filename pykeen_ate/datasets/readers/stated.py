@@ -8,6 +8,7 @@ from typing import Self
 
 import pandas as pd
 
+from pykeen_ate.datasets.readers.declarations import note_unknown_types
 from pykeen_ate.graph.schema import Schema
 from pykeen_ate.text.table import TextRecord, TextTable
 
@@ -60,6 +61,7 @@ class StatedGraph:
                     example = f"{old.iloc[0]!r} as {present[old.iloc[0]]!r}"
                     notes.append(f"read {len(old):,} {split} {column}(s) by their present id, such as {example}")
         entities, relations = _renamed(self.entities, entity_ids, notes), _renamed(self.relations, relation_ids, notes)
+        note_unknown_types(schema, entities, notes)
         used = relations.select(sorted({id_ for frame in splits.values() for id_ in frame["relation"].unique()}))
         return type(self)(splits, entities, relations, schema.with_usual_hierarchy(used.names_by_id))
 
