@@ -8,20 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pykeen_ate.api import *  # noqa: F403
-    from pykeen_ate.curation import *  # noqa: F403
     from pykeen_ate.datasets import *  # noqa: F403
     from pykeen_ate.errors import *  # noqa: F403
     from pykeen_ate.mentions import *  # noqa: F403
     from pykeen_ate.models import *  # noqa: F403
     from pykeen_ate.nn import *  # noqa: F403
     from pykeen_ate.plugin import *  # noqa: F403
+    from pykeen_ate.predictor import *  # noqa: F403
     from pykeen_ate.text_fusion import *  # noqa: F403
 
 _EXPORTS = {
     "api": ("load", "save", "train"),
     "datasets": ("InductiveTextDataset", "TextDataset", "TextPathDataset", "WordNetSample"),
     "errors": ("InputError",),
-    "curation": ("Predictor",),
     "mentions": ("build_index",),
     "models": (
         *("AATE", "ATE", "NLTransE", "get_preset"),
@@ -31,6 +30,7 @@ _EXPORTS = {
         *("AATEInteraction", "ATEInteraction", "DescriptionRepresentation", "TextFusedRepresentation"),
         *("WordAlignedRepresentation", "WordAlignmentRegularizer"),
     ),
+    "predictor": ("Predictor",),
     "plugin": ("register",),
     "text_fusion": ("TextFusion", "ZeroShotFusion"),
 }

@@ -11,13 +11,13 @@ from pykeen.models import Model
 from pykeen.pipeline import PipelineResult, pipeline
 from pykeen.utils import resolve_device
 
-from pykeen_ate.curation import Predictor
 from pykeen_ate.datasets import TextDataset, load_dataset
 from pykeen_ate.datasets.size import GraphSize
 from pykeen_ate.evaluation import TripleClassificationEvaluator
 from pykeen_ate.models import get_preset
 from pykeen_ate.models.footprint import check_fits
 from pykeen_ate.models.schedules import override
+from pykeen_ate.predictor import Predictor
 from pykeen_ate.runs.saving import choose_device, read_run, save
 
 __all__ = ["load", "save", "train"]

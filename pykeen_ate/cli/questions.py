@@ -22,7 +22,7 @@ from pykeen_ate.cli.shared import (
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pykeen_ate.curation import Predictor
+    from pykeen_ate.predictor import Predictor
 
 #: The columns of a table of proposals that fit on a terminal.
 _FOR_READING = ["head_name", "relation_name", "tail_name", "probability", "evidence"]

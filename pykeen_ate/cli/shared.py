@@ -9,7 +9,7 @@ import click
 import pykeen_ate
 
 if TYPE_CHECKING:
-    from pykeen_ate.curation import Predictor
+    from pykeen_ate.predictor import Predictor
 
 PATH, COUNT = click.Path(path_type=Path), click.IntRange(min=1)
 run_argument = click.argument("run", type=PATH)

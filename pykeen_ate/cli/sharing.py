@@ -41,7 +41,7 @@ def report(run: Path, out: Path, decisions: tuple[Path, ...], device: str | None
 @click.command()
 @run_argument
 @click.argument("decisions", type=PATH)
-@click.option("--format", type=_FORMATS, required=True, help="KGCL holds every kind of change.")
+@click.option("--format", type=_FORMATS, required=True, help="KGCL holds the most kinds of change.")
 @click.option("--first-id", metavar="ID", help="Number new terms that have no id from this one, such as PATO:0100000.")
 @out_option
 def export(run: Path, decisions: Path, output: Output, **options: Any) -> None:

@@ -14,8 +14,8 @@ from pykeen_ate.cli.shared import COUNT, PATH, device_option, overwrite_option
 from pykeen_ate.errors import InputError
 
 if TYPE_CHECKING:
-    from pykeen_ate.curation import Predictor
     from pykeen_ate.datasets import TextDataset
+    from pykeen_ate.predictor import Predictor
 
 _MAX_RELATIONS = 30
 _entities = click.option("--entities", type=PATH, metavar="FILE", help="Names and descriptions, in place of DATA's.")

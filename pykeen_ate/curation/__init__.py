@@ -4,7 +4,7 @@ import pykeen.datasets  # noqa: F401  # loads our entry point before any of PyKE
 
 from pykeen_ate.curation.assessment import Assessment
 from pykeen_ate.curation.explanation import Explanation
-from pykeen_ate.curation.predictor import Predictor
+from pykeen_ate.curation.predictor import BasePredictor
 from pykeen_ate.curation.tables import export_table
 
-__all__ = ["Assessment", "Explanation", "Predictor", "export_table"]
+__all__ = ["Assessment", "BasePredictor", "Explanation", "export_table"]

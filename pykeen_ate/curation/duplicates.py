@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pykeen_ate.curation.decisions.outcome import can_merge
 from pykeen_ate.curation.evidence import definition, present_parents
 from pykeen_ate.curation.knowledge import Knowledge
 from pykeen_ate.curation.likeness import Likeness
@@ -130,12 +131,14 @@ def duplicate_entities(knowledge: Knowledge) -> list[Proposal]:
         if probability >= _MIN_PROBABILITY and not are_linked and not _is_decided(knowledge, found):
             if (graph.degrees[entity], other) > (graph.degrees[other], entity):  # the one with more edges remains
                 found = Duplicate(other, entity, probability, names[::-1])
-            rows.setdefault(frozenset((entity, other)), merge_row(knowledge, found))
+            row = merge_row(knowledge, found)
+            if can_merge(knowledge.terms, row):
+                rows.setdefault(frozenset((entity, other)), row)
     return list(rows.values())
 
 
 def _is_decided(knowledge: Knowledge, found: Duplicate) -> bool:
-    return knowledge.decisions.settles(
+    return knowledge.outcome.settles(
         Key(MERGE, knowledge.entities[found.entity].id, "", knowledge.entities[found.other].id)
     )
 

@@ -1,4 +1,4 @@
-"""A curator's additions and removals, checked and turned into :class:`Changes`."""
+"""A curator's additions and removals, checked and turned into :class:`Edits`."""
 
 import dataclasses
 import logging
@@ -7,7 +7,7 @@ import os
 import pandas as pd
 from pykeen.models import Model
 
-from pykeen_ate.curation.knowledge import Changes, KnowledgeBase, as_triples
+from pykeen_ate.curation.knowledge import Edits, KnowledgeBase, as_triples
 from pykeen_ate.curation.questions import Questions, find_triples, unknown_entities
 from pykeen_ate.datasets import read_text_table
 from pykeen_ate.datasets.readers import Columns, TextSource
@@ -23,28 +23,26 @@ logger = logging.getLogger(__name__)
 _MAX_LISTED = 8
 
 
-def with_edges(
-    base: KnowledgeBase, changes: Changes, triples: Questions, columns: Columns, *, are_facts: bool
-) -> Changes:
+def with_edges(base: KnowledgeBase, edits: Edits, triples: Questions, columns: Columns, *, are_facts: bool) -> Edits:
     """Add triples, or remove stated ones."""
-    knowledge = base.know(changes)
+    knowledge = base.know(edits)
     found, labels, places = find_triples(triples, knowledge, columns)
     if are_facts and labels is not None and (is_false := labels.eq(-1).fillna(False).to_numpy(bool)).any():
         raise InputError(f"{places[is_false.argmax()]}: this triple is labelled false, so it cannot be a fact.")
     if not are_facts and not (is_stated := knowledge.facts.has_triples(found)).all():
         raise InputError(f"{places[is_stated.argmin()]}: this triple is not stated, so it cannot be removed.")
     edges = dict.fromkeys(map(knowledge.edge, as_triples(found)), are_facts)
-    return dataclasses.replace(changes, edges={**changes.edges, **edges})
+    return dataclasses.replace(edits, edges={**edits.edges, **edges})
 
 
 def with_new_entities(
     model: Model,
     base: KnowledgeBase,
-    changes: Changes,
+    edits: Edits,
     entities: TextSource | None,
     triples: Questions | None,
     columns: Columns,
-) -> Changes:
+) -> Edits:
     """Add the entities of a table, those that only some triples name, and those triples."""
     if not isinstance(model, AddsEntities):
         raise InputError(f"{type(model).__name__} cannot score new entities. TextFusion and NLTransE can.")
@@ -53,20 +51,20 @@ def with_new_entities(
     if triples is not None and not isinstance(model, FusionModel):
         raise InputError(f"{type(model).__name__} places an entity by its text alone. TextFusion takes triples too.")
     if entities is not None:
-        table = _read_entities(entities, columns, taken=base.know(changes).entities)
-        changes = dataclasses.replace(changes, entities=changes.entities + table)
+        table = _read_entities(entities, columns, taken=base.know(edits).entities)
+        edits = dataclasses.replace(edits, entities=edits.entities + table)
     if triples is None:
-        return changes
+        return edits
 
     if not isinstance(triples, str | os.PathLike | pd.DataFrame):
         triples = list(triples)  # they are read twice
-    if ids := unknown_entities(triples, base.know(changes), columns):
-        changes = dataclasses.replace(changes, entities=changes.entities + TextTable(map(TextRecord, ids)))
-    changes = with_edges(base, changes, triples, columns, are_facts=True)
+    if ids := unknown_entities(triples, base.know(edits), columns):
+        edits = dataclasses.replace(edits, entities=edits.entities + TextTable(map(TextRecord, ids)))
+    edits = with_edges(base, edits, triples, columns, are_facts=True)
     if ids:  # a typing error in an old entity's id looks the same
         logger.warning("Added %d entities that only the triples name: %s", len(ids), _some(ids))
-    ends = {id_ for edge, is_fact in changes.edges.items() if is_fact for id_ in (edge.head, edge.tail)}
-    return dataclasses.replace(changes, linked=changes.linked | (ends & changes.entities.positions.keys()))
+    ends = {id_ for edge, is_fact in edits.edges.items() if is_fact for id_ in (edge.head, edge.tail)}
+    return dataclasses.replace(edits, linked=edits.linked | (ends & edits.entities.positions.keys()))
 
 
 def _read_entities(source: TextSource, columns: Columns, *, taken: TextTable) -> TextTable:

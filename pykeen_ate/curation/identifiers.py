@@ -9,6 +9,7 @@ from pykeen_ate.graph.schema import Schema
 
 __all__ = [
     "PROVISIONAL_PREFIX",
+    "iri_of",
     "is_prefixed",
     "is_provisional",
     "is_url",
@@ -67,16 +68,25 @@ def is_prefixed(id_: str) -> bool:
 
 
 def prefix_url(id_: str, schema: Schema) -> str | None:
-    """Give what an id's prefix stands for, if the id is an OBO ontology's or is numbered like one."""
+    """Give what an id's prefix stands for, if the ontology declares that, is an OBO one, or is numbered like one."""
     curie = split_curie(id_)
-    if curie is None or is_provisional(id_) or not (schema.name or _OBO_ID.fullmatch(id_)):
+    if curie is None or is_provisional(id_):
         return None
-    return f"http://purl.obolibrary.org/obo/{curie[0]}_"
+    if curie[0] in schema.prefixes:
+        return schema.prefixes[curie[0]]
+    is_obo = schema.name or schema.syntax or _OBO_ID.fullmatch(id_)
+    return f"http://purl.obolibrary.org/obo/{curie[0]}_" if is_obo else None
+
+
+def iri_of(id_: str, schema: Schema) -> str | None:
+    """Give the IRI that an id stands for, if that is known."""
+    if is_url(id_) or id_ in schema.iris:
+        return schema.iris.get(id_, id_)
+    start = prefix_url(id_, schema)
+    return start and start + id_.partition(":")[2]
 
 
 def page_of(id_: str, schema: Schema) -> str | None:
     """Give the address of a term's page, if its id tells it. It always starts with ``http://`` or ``https://``."""
-    if is_url(id_):
-        return id_
-    start = prefix_url(id_, schema)
-    return start and start + id_.partition(":")[2]
+    iri = iri_of(id_, schema)
+    return iri if iri and is_url(iri) else None

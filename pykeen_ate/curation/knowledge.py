@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from pykeen.models import Model
 
-from pykeen_ate.curation.decisions import Decisions
+from pykeen_ate.curation.decisions import Decisions, Outcome, TermGraph, apply_decisions
 from pykeen_ate.curation.names import Names
-from pykeen_ate.curation.proposals import MERGE, REMOVE, Edge, Key, Proposal
+from pykeen_ate.curation.proposals import MERGE, REDUNDANT, REJECT, REMOVE, Edge, Key, Proposal
 from pykeen_ate.fusion import Advisor
 from pykeen_ate.fusion.advice.any_model import advisor_for
 from pykeen_ate.graph.graph import Graph
@@ -23,13 +23,11 @@ from pykeen_ate.graph.schema import Schema
 from pykeen_ate.runs.graph import FALSE, RunGraph
 from pykeen_ate.text.table import TextRecord, TextTable
 
-__all__ = ["ADDED", "REDUNDANT", "Changes", "Knowledge", "KnowledgeBase", "as_triples"]
+__all__ = ["ADDED", "REDUNDANT", "Edits", "Knowledge", "KnowledgeBase", "as_triples"]
 
 #: In the column ``known``: a fact that no split holds.
 ADDED = "added"
-#: The finding of an edge that is true, and may go since it follows from others.
-REDUNDANT = "redundant"
-#: A predictor and a copy of it, each with a call that brings its own decisions.
+#: How many sets of edits are remembered: a predictor's, its copy's, and those of a call that brings its own decisions.
 _KEPT_STATES = 3
 
 
@@ -39,9 +37,10 @@ def as_triples(rows: np.ndarray) -> list[Triple]:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Changes:
+class Edits:
     """What a curator has changed since the run was saved."""
 
+    #: The entities that were added by a call.
     entities: TextTable = dataclasses.field(default_factory=TextTable)
     #: The edges that were added (``True``) or removed by a call. They take precedence over the decisions.
     edges: Mapping[Edge, bool] = dataclasses.field(default_factory=dict)
@@ -60,7 +59,8 @@ class Knowledge:
     logic: Logic
     #: The triples that the data labels false, or that a curator has rejected.
     false: Graph
-    decisions: Decisions
+    #: What the curator's decisions do to the run's graph.
+    outcome: Outcome
     #: Gives the model's advisor for :attr:`entities`, on any graph.
     find_advisor: Callable[[], Advisor]
 
@@ -68,6 +68,16 @@ class Knowledge:
     def relations(self) -> TextTable:
         """The run's relations."""
         return self.run.relations
+
+    @property
+    def decisions(self) -> Decisions:
+        """The curator's decisions."""
+        return self.outcome.decisions
+
+    @cached_property
+    def terms(self) -> TermGraph:
+        """The entities and the facts, addressed by their ids."""
+        return TermGraph(self.entities, self.relations, self.run.schema, self.logic)
 
     @property
     def facts(self) -> Graph:
@@ -89,17 +99,17 @@ class Knowledge:
     @cached_property
     def names(self) -> Names:
         """Finds the entities, also by ids that are no longer in use."""
-        return Names(self.entities, "entity", self.run.schema, merged=self.decisions.merged)
+        return Names(self.entities, "entity", self.run.schema, merged=self.outcome.merged)
 
     @cached_property
     def relation_names(self) -> Names:
         """Finds the relations."""
-        return Names(self.relations, "relation", Schema(entity_ids=self.run.schema.relation_ids))
+        return _relation_names(self.run)
 
     @cached_property
     def is_merged(self) -> np.ndarray:
         """Marks the entities that were merged into another."""
-        merged = [self.entities.positions[id_] for id_ in self.decisions.merged if id_ in self.entities.positions]
+        merged = [self.entities.positions[id_] for id_ in self.outcome.merged if id_ in self.entities.positions]
         return np.isin(np.arange(len(self.entities)), merged)
 
     @cached_property
@@ -160,12 +170,16 @@ class Knowledge:
 
     @cached_property
     def _settled(self) -> Graph:
-        decided = [*self.decisions.removed, *self.decisions.added, *self.decisions.false]
-        return self.false.resized(len(self.entities)).with_triples(_to_ids(decided, self.entities, self.relations))
+        decided = self.terms.triples([*self.outcome.decided, *self.outcome.false])
+        return self.false.resized(len(self.entities)).with_triples(decided)
+
+    def removable(self, triples: Iterable[Triple]) -> list[Triple]:
+        """Leave out the triples that a curator has decided to keep."""
+        return [triple for triple in triples if self.decisions.of(Key(REMOVE, *self.edge(triple))) != REJECT]
 
     def proposal(self, action: str, triple: Triple, *, replaces: Iterable[Triple] = (), **fields: Any) -> Proposal:
         """Make a row about an edge."""
-        replaced = map(self.records, replaces)
+        replaced = map(self.records, self.removable(replaces))
         return Proposal.of(action, *self.records(triple), replaces=replaced, new_ids=self.new_ids, **fields)
 
     def merger(self, duplicate: int, kept: int, **fields: Any) -> Proposal:
@@ -174,7 +188,7 @@ class Knowledge:
 
     def settles(self, action: str, triple: Triple) -> bool:
         """Say whether a proposal about an edge was decided."""
-        return self.decisions.settles(Key(action, *self.edge(triple)))
+        return self.outcome.settles(Key(action, *self.edge(triple)))
 
     def tabulate(self, triples: np.ndarray, **columns: Any) -> pd.DataFrame:
         """Tabulate ``(n, 3)`` triples: their ids, some further columns, and their names."""
@@ -186,13 +200,13 @@ class Knowledge:
 
 
 class KnowledgeBase:
-    """Makes the :class:`Knowledge` that follows from some of a run's splits and any changes."""
+    """Makes the :class:`Knowledge` that follows from some of a run's splits and any edits."""
 
     def __init__(self, model: Model, run: RunGraph, *, with_test: bool) -> None:
         self._model, self._run = model, run
         self._splits = [name for name in run.splits if with_test or name != "testing"]
         self._extended: tuple[TextTable, Advisor] | None = None
-        self._named: tuple[TextTable, Knowledge] | None = None
+        self._undecided = functools.lru_cache(_KEPT_STATES)(self._before_decisions)
         self._know = functools.lru_cache(_KEPT_STATES)(self._apply)
 
     @cached_property
@@ -220,50 +234,44 @@ class KnowledgeBase:
             extended = self._extended = entities, self._advisor.with_entities(entities, linked)
         return extended[1]
 
-    def names(self, added: TextTable) -> tuple[Names, Names]:
+    def names(self, edits: Edits) -> tuple[Names, Names]:
         """Give what finds the entities and the relations that decisions may name."""
-        if (named := self._named) is None or named[0] is not added:
-            named = self._named = added, self._apply(Changes(added))
-        return named[1].names, named[1].relation_names
+        _, entities, relations = self._undecided(tuple(edits.entities))
+        return entities, relations
 
-    def know(self, changes: Changes) -> Knowledge:
-        """Apply changes. This reads no text and scores nothing."""
-        return self._know(changes)
+    def outcome(self, edits: Edits) -> Outcome:
+        """Apply the decisions alone."""
+        graph, *_ = self._undecided(tuple(edits.entities))
+        return apply_decisions(graph, edits.decisions)
 
-    def _apply(self, changes: Changes) -> Knowledge:
-        run, decisions = self._run, changes.decisions
-        taken = run.entities.positions, changes.entities.positions, decisions.merged
-        further = changes.entities + TextTable(x for x in decisions.new_terms if all(x.id not in ids for ids in taken))
-        entities = run.entities + further if len(further) else run.entities
+    def know(self, edits: Edits) -> Knowledge:
+        """Apply edits. This reads no text and scores nothing."""
+        return self._know(edits)
 
-        def to_ids(edges: Iterable[Edge]) -> np.ndarray:
-            return _to_ids(edges, entities, run.relations, decisions.merged)
+    def _before_decisions(self, added: tuple[TextRecord, ...]) -> tuple[TermGraph, Names, Names]:
+        run = self._run
+        entities = run.entities + TextTable(added) if added else run.entities
+        logic = self._logic.over(self._logic.graph.resized(len(entities)))
+        graph = TermGraph(entities, run.relations, run.schema, logic)
+        return graph, Names(entities, "entity", run.schema), _relation_names(run)
 
-        facts = self._logic.graph
-        if len(further) or len(decisions) or changes.edges:
-            facts = facts.resized(len(entities)).without_triples(_to_ids(decisions.removed, entities, run.relations))
-            merged = [entities.positions[id_] for id_ in decisions.merged if id_ in entities.positions]
-            is_moved = np.isin(facts.triples[:, 0], merged) | np.isin(facts.triples[:, 2], merged)
-            moved = [Edge(entities[h].id, run.relations[r].id, entities[t].id) for h, r, t in facts.triples[is_moved]]
-            added, removed = ([edge for edge, own in changes.edges.items() if own is kind] for kind in (True, False))
-            facts = facts.select(~is_moved).with_triples(to_ids([*moved, *decisions.added, *added]))
-            facts = facts.without_triples(to_ids(removed))
-        wrong = [row.edge for row in decisions.accepted if row.action == REMOVE and row.finding != REDUNDANT]
-        false = self._false.with_triples(_to_ids([*decisions.false, *wrong], entities, run.relations))
-        advisor = functools.partial(self._advisor_with, further, changes.linked)
-        return Knowledge(run, entities, self._logic.over(facts), false, decisions, advisor)
+    def _apply(self, edits: Edits) -> Knowledge:
+        outcome = self.outcome(edits)
+        graph, merged = outcome.after, outcome.merged
+
+        def called(is_added: bool) -> np.ndarray:
+            edges = (edge for edge, own in edits.edges.items() if own is is_added)
+            moved = {x: Edge(merged.get(x.head, x.head), x.relation, merged.get(x.tail, x.tail)) for x in edges}
+            return graph.triples(new for old, new in moved.items() if new.head != new.tail or old.head == old.tail)
+
+        facts = graph.logic.graph.with_triples(called(is_added=True)).without_triples(called(is_added=False))
+        false = self._false.with_triples(graph.triples(outcome.false))
+        advisor = functools.partial(self._advisor_with, edits.entities + outcome.new_terms, edits.linked)
+        return Knowledge(self._run, graph.entities, graph.logic.over(facts), false, outcome, advisor)
 
 
-def _to_ids(
-    edges: Iterable[Edge], entities: TextTable, relations: TextTable, merged: Mapping[str, str] | None = None
-) -> np.ndarray:
-    """Number edges, but those of unknown terms, such as a rejected request, and those that a merge makes a loop."""
-    positions, merged, triples = entities.positions, merged or {}, []
-    for edge in edges:
-        head, tail = merged.get(edge.head, edge.head), merged.get(edge.tail, edge.tail)
-        if head in positions and tail in positions and (head != tail or edge.head == edge.tail):
-            triples.append((positions[head], relations.positions[edge.relation], positions[tail]))
-    return np.array(triples, dtype=np.int64).reshape(-1, 3)
+def _relation_names(run: RunGraph) -> Names:
+    return Names(run.relations, "relation", Schema(entity_ids=run.schema.relation_ids))
 
 
 def _is_bare_import(record: TextRecord) -> bool:

@@ -32,11 +32,11 @@ class Names:
     def __init__(
         self, table: TextTable, kind: str, schema: Schema | None = None, *, merged: Mapping[str, str] | None = None
     ) -> None:
-        self.table, self.kind, self._schema, self._merged = table, kind, schema or Schema(), merged or {}
+        self.table, self.kind, self.schema, self._merged = table, kind, schema or Schema(), merged or {}
 
     def _present(self, id_: str) -> int | None:
         """Give the position that an id stands for today."""
-        id_ = id_ if id_ in self.table.positions else self._schema.entity_ids.get(id_, id_)
+        id_ = id_ if id_ in self.table.positions else self.schema.entity_ids.get(id_, id_)
         return self.table.positions.get(self._merged.get(id_, id_))
 
     @cached_property
@@ -70,7 +70,7 @@ class Names:
         if matches:
             listed = self._list(matches)
             raise InputError(f"The {self.kind} {query!r} is ambiguous. Give one of these ids: {listed}.")
-        if shorten(query) in self._schema.obsolete:
+        if shorten(query) in self.schema.obsolete:
             raise InputError(f"The {self.kind} {query!r} is obsolete, and no term of the run replaces it.")
         known = {fold(id_): [position] for id_, position in self.table.positions.items()} | self._matches
         near = [position for name in difflib.get_close_matches(fold(query), known) for position in known[name]]

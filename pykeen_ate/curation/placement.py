@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pykeen_ate.curation.decisions.outcome import can_merge
 from pykeen_ate.curation.duplicates import Duplicate, duplicate_requests, merge_row
 from pykeen_ate.curation.evidence import find_evidence, why
 from pykeen_ate.curation.knowledge import Knowledge, as_triples
@@ -18,7 +19,7 @@ from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.proofs import Prover, Triple
 from pykeen_ate.text.table import TextTable
 
-__all__ = ["place"]
+__all__ = ["PARENT", "SUGGESTED", "place"]
 
 PARENT, SUGGESTED, CHILD, RELATION = "parent", "suggested parent", "child", "relation"
 LIKELY = 0.5
@@ -51,7 +52,8 @@ class _Offer(NamedTuple):
 
 def place(knowledge: Knowledge, requests: Sequence[Request], k: int, problems: list[str]) -> list[Proposal]:
     """Give each request's rows, the likeliest first, and at most ``k`` of each kind. A merged request has none."""
-    requests = [request for request in requests if request.record.id not in knowledge.decisions.merged]
+    requests = [request for request in requests if request.record.id not in knowledge.outcome.duplicates]
+    requests = [_with_decided_text(request, knowledge, problems) for request in requests]
     knowledge, requests = _with_requests(knowledge, requests, problems)
     suggested: dict[int, list[int]] = {}
     for request in requests:
@@ -68,6 +70,19 @@ def place(knowledge: Knowledge, requests: Sequence[Request], k: int, problems: l
     for request, entity in zip(requests, suggested, strict=True):
         problems += [f"{request.place}: {problem}" for problem in placement.unjudged_parents(entity)]
     return rows
+
+
+def _with_decided_text(request: Request, knowledge: Knowledge, problems: list[str]) -> Request:
+    """Give a request the text that the decisions have for it, since that is what will be exported."""
+    asked, decided = request.record, knowledge.decisions.texts.get(request.record.id)
+    if decided is None:
+        return request
+    if asked.description not in {"", decided.description} or not set(asked.aliases) <= set(decided.names):
+        problems.append(
+            f"{request.place}: the decisions have another definition or other synonyms for {asked.name!r}, and those "
+            f"count. Correct them in {knowledge.decisions.source}, or retype the term on the review page."
+        )
+    return dataclasses.replace(request, record=decided)
 
 
 def _with_requests(
@@ -129,7 +144,9 @@ class _Placement:
             for found in own.values():
                 is_suggested = found.other in self.suggested[request] and found.probability >= LIKELY
                 remark = "This is the suggested parent." if is_suggested else ""
-                rows[request].append(merge_row(self.knowledge, found, remark=remark))
+                row = merge_row(self.knowledge, found, remark=remark)
+                if can_merge(self.knowledge.terms, row):
+                    rows[request].append(row)
         triples = np.array([offer.triple for offer in offers], dtype=np.int64).reshape(-1, 3)
         for offer, evidence in zip(offers, find_evidence(self.unplaced, triples), strict=True):
             rows[offer.request].append(self._row(offer, evidence, best))
@@ -204,14 +221,14 @@ class _Placement:
         return max((duplicate.probability for duplicate in found if duplicate is not None), default=0)
 
     def _without_duplicates(self, offers: list[_Offer]) -> list[_Offer]:
-        """Leave out parents that likely duplicate the request or an old term, and doubt those that may."""
+        """Doubt the parents that may be duplicates, and leave out the likely ones unless they were suggested."""
         kept, lost = [], collections.defaultdict[int, float](float)
         for offer in offers:
             sameness = self._sameness(offer)
             if offer.other in self.duplicates and offer.other not in self.suggested[offer.request]:
                 sameness = max(sameness, 1 - self._newness(offer.other))
             lost[offer.request] += offer.probability * sameness
-            if sameness < LIKELY:
+            if sameness < LIKELY or offer.other in self.suggested[offer.request]:
                 kept.append(offer._replace(probability=offer.probability * (1 - sameness)))
         # What the model gave to a duplicate goes to the others.
         kept = [x._replace(probability=x.probability / max(1 - lost[x.request], x.probability, _TINY)) for x in kept]
@@ -294,6 +311,8 @@ class _Placement:
     def _verdict(self, offer: _Offer, best: _Offer) -> str:
         """Say how a suggested parent compares with the likeliest one."""
         name, is_below = self.knowledge.entities[best.other].label, self.knowledge.logic.is_below
+        if self._sameness(offer) >= LIKELY:
+            return "The suggested parent may be the same term as the request."
         if best.other == offer.other:
             return "The suggested parent is the likeliest."
         if is_below(best.other, offer.other):

@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +15,14 @@ import torch
 from pykeen_ate.curation import audit, placement, suggestions, vectors, verdicts
 from pykeen_ate.curation.assessment import Assessment
 from pykeen_ate.curation.candidates import Among, of_types
-from pykeen_ate.curation.decisions import DecisionSource
+from pykeen_ate.curation.decisions import Decisions, DecisionSource, DecisionSources, Outcome, read_decisions
 from pykeen_ate.curation.editing import with_edges, with_new_entities
 from pykeen_ate.curation.explanation import Explanation
 from pykeen_ate.curation.exports import Export, export
-from pykeen_ate.curation.knowledge import Changes, Knowledge, KnowledgeBase
+from pykeen_ate.curation.knowledge import Edits, Knowledge, KnowledgeBase
+from pykeen_ate.curation.names import Names
 from pykeen_ate.curation.proposals import Proposal, proposal_table, table_proposals
 from pykeen_ate.curation.questions import (
-    DecisionSources,
     OneOrMore,
     Questions,
     as_list,
@@ -30,7 +30,6 @@ from pykeen_ate.curation.questions import (
     find_questions,
     find_triples,
     is_several,
-    join_decisions,
 )
 from pykeen_ate.curation.report import render_report
 from pykeen_ate.curation.requests import read_requests
@@ -49,20 +48,13 @@ from pykeen_ate.storage import atomic_file
 from pykeen_ate.text.table import TextTable
 from pykeen_ate.text_fusion import FusionModel
 
-if TYPE_CHECKING:
-    from pykeen_ate.review import ReviewServer
-
-__all__ = ["Predictor"]
+__all__ = ["BasePredictor"]
 
 logger = logging.getLogger(__name__)
 
 
-class Predictor:
-    """Answers questions about a run's graph, from the facts of all its splits. :func:`pykeen_ate.load` gives one.
-
-    Wherever it takes an entity or a relation, it takes an id or a name. No call changes the run on disk, and
-    ``copy.copy`` gives a predictor that can be changed without changing this one.
-    """
+class BasePredictor:
+    """All of :class:`pykeen_ate.Predictor` but the review page, which is built on this class."""
 
     def __init__(self, run: Run) -> None:
         #: The PyKEEN model as it was evaluated, in evaluation mode.
@@ -71,7 +63,7 @@ class Predictor:
         #: The content of PyKEEN's ``results.json``.
         self.results = run.results
         self.relation_to_id = dict(run.graph.relations.positions)
-        self._run, self._changes = run, Changes()
+        self._run, self._edits = run, Edits()
         self._with_test = self._without_test = KnowledgeBase(run.model, run.graph, with_test=True)
         if "testing" in run.graph.splits:
             self._without_test = KnowledgeBase(run.model, run.graph, with_test=False)
@@ -81,12 +73,29 @@ class Predictor:
         return f"Predictor({type(self.model).__name__}, {sizes})"
 
     def _know(self, decisions: DecisionSources | None = None, *, with_test: bool = True) -> Knowledge:
-        changes = self._changes if decisions is None else self._with_decisions(decisions)
-        return (self._with_test if with_test else self._without_test).know(changes)
+        edits = self._edits if decisions is None else self._with_decisions(decisions)
+        return (self._with_test if with_test else self._without_test).know(edits)
 
-    def _with_decisions(self, sources: DecisionSources | None) -> Changes:
-        names = self._with_test.names(self._changes.entities)
-        return dataclasses.replace(self._changes, decisions=join_decisions(sources, *names, self.schema))
+    def _with_decisions(self, sources: DecisionSources | None) -> Edits:
+        decisions = read_decisions(sources, self.names)
+        edits = dataclasses.replace(self._edits, decisions=decisions)
+        if not isinstance(sources, Decisions):  # the review page shows these itself
+            _warn(self._with_test.know(edits).outcome.notes())
+        return edits
+
+    @property
+    def knowledge(self) -> Knowledge:
+        """The facts with all edits and decisions, and what those decisions do to the run's graph."""
+        return self._know()
+
+    @property
+    def names(self) -> tuple[Names, Names]:
+        """What finds the entities, and what finds the relations, that a table of decisions may name."""
+        return self._with_test.names(self._edits)
+
+    def outcome(self, decisions: DecisionSources) -> Outcome:
+        """Work out what decisions do to the run's own graph, without the entities and triples that calls have added."""
+        return self._with_test.outcome(Edits(decisions=read_decisions(decisions, self._with_test.names(Edits()))))
 
     @property
     def entities(self) -> TextTable:
@@ -126,20 +135,20 @@ class Predictor:
         :param triples: as for :meth:`add_triples`, but a head or tail that is not known is a new entity's id
         :param columns: which column plays which role, where the headers do not say: ``"id=code,name=title"``
         """
-        changes = with_new_entities(self.model, self._with_test, self._changes, entities, triples, columns)
-        self._with_test.know(changes).find_advisor()  # reads the text, which may fail
-        self._changes = changes
+        edits = with_new_entities(self.model, self._with_test, self._edits, entities, triples, columns)
+        self._with_test.know(edits).find_advisor()  # reads the text, which may fail
+        self._edits = edits
 
     def add_triples(self, triples: Questions, *, columns: Columns = None) -> None:
         """Count triples as facts from now on, with no training. If one names an unknown entity, none is added.
 
         :param triples: as for :meth:`classify`, and so is ``columns``
         """
-        self._changes = with_edges(self._with_test, self._changes, triples, columns, are_facts=True)
+        self._edits = with_edges(self._with_test, self._edits, triples, columns, are_facts=True)
 
     def remove_triples(self, triples: Questions, *, columns: Columns = None) -> None:
         """Stop counting stated triples as facts, with no training. If one is not stated, none is removed."""
-        self._changes = with_edges(self._with_test, self._changes, triples, columns, are_facts=False)
+        self._edits = with_edges(self._with_test, self._edits, triples, columns, are_facts=False)
 
     def set_decisions(self, decisions: DecisionSources | None) -> None:
         """Count a table's accepted rows as facts, and propose no decided row again. This replaces earlier decisions.
@@ -147,7 +156,7 @@ class Predictor:
         :param decisions: a table of proposals with its column ``decision`` filled in, as a file or a DataFrame; a
             list of such; or ``None``
         """
-        self._changes = self._with_decisions(decisions)
+        self._edits = self._with_decisions(decisions)
 
     def update(self, data: str | os.PathLike[str], out: str | os.PathLike[str], **reading: Any) -> pd.DataFrame:
         """Save the run for the graph's next release, with no training. This predictor and its run do not change.
@@ -361,6 +370,7 @@ class Predictor:
                 self.results,
                 self.assess() if "testing" in self.graph.splits else None,
                 around=Surroundings(self.facts, self.entities, self.graph.relations, self.schema, language),
+                outcome=self._know().outcome,
                 suggestions=table_proposals(self.suggest(k, max_queries=max_queries)),
                 findings=table_proposals(self.audit(k)),
             )
@@ -373,22 +383,9 @@ class Predictor:
         :param format: ``kgcl``, ``robot``, ``sssom`` or ``tsv``
         :param first_id: such as ``PATO:0100000``; new terms that came without an id are numbered from it
         """
-        result = export(self.graph, decisions, format, first_id=first_id)
+        result = export(self.outcome(decisions), format, first_id=first_id)
         _warn(result.notes)
         return result
-
-    def review(
-        self, decisions: str | os.PathLike[str], *, requests: str | os.PathLike[str] | None = None, port: int = 0
-    ) -> "ReviewServer":
-        """Serve the review page in the background, at the result's ``url``, until you call its ``close``.
-
-        :param decisions: a TSV or CSV file, which is made if it does not exist
-        :param requests: a file of new terms, as for :meth:`place`
-        :param port: by default any that is free
-        """
-        from pykeen_ate.review import ReviewServer
-
-        return ReviewServer(self, decisions, requests=requests, port=port)
 
 
 def _warn(lines: Iterable[str]) -> None:

@@ -4,32 +4,49 @@ import csv
 import dataclasses
 import io
 import math
+import re
+import unicodedata
+import zlib
 from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
+from pykeen_ate.curation.tables import printable
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextRecord
 
 __all__ = [
     "ACCEPT",
     "ADD",
+    "ALTERNATIVE",
+    "CHOSEN",
     "MERGE",
     "PROPOSAL_COLUMNS",
+    "REDUNDANT",
     "REJECT",
     "REMOVE",
+    "TEXT_FIELDS",
     "Edge",
     "Key",
     "Proposal",
+    "edge_in_words",
     "proposal_table",
     "table_proposals",
 ]
 
 ADD, REMOVE, MERGE = "add", "remove", "merge"
 ACCEPT, REJECT = "accept", "reject"
+#: The finding of an edge that is true, and may go because it follows from others.
+REDUNDANT = "redundant"
+#: The findings of rows that a curator chose in place of a removal, and in place of any other proposal. The first edge
+#: that an alternative replaces is the wrong one.
+ALTERNATIVE, CHOSEN = "alternative", "chosen instead"
 ENDS = ("head", "tail")
+#: The fields of a new term's record that a row carries, each with the ending of its column's name.
+TEXT_FIELDS = {"name": "name", "description": "definition", "aliases": "synonyms"}
 _BAR = "|"
+_UNESCAPED_BAR = re.compile(r"(?<!\\)\|")
 
 
 class Edge(NamedTuple):
@@ -80,6 +97,10 @@ class Proposal:
     head_synonyms: tuple[str, ...] = ()
     tail_definition: str = ""
     tail_synonyms: tuple[str, ...] = ()
+    #: Whether a removal counts even if it takes a term's last parent. Otherwise it waits for another parent.
+    may_orphan: bool = False
+    #: One for each text of a new term as we wrote it. A text without its checksum has been corrected by hand.
+    checksums: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -100,11 +121,10 @@ class Proposal:
         :param fields: ``probability``, ``evidence``, ``request`` and ``finding``
         """
         new = {end: record for end, record in zip(ENDS, (head, tail), strict=True) if record.id in new_ids}
-        for end, record in new.items():
-            fields |= {f"{end}_definition": record.description, f"{end}_synonyms": record.aliases}
         relation = relation or TextRecord("")
         fields |= {"head_name": head.label, "relation_name": relation.label, "tail_name": tail.label}
-        return cls(action, head.id, relation.id, tail.id, new=tuple(new), **fields).replacing(replaces)
+        row = cls(action, head.id, relation.id, tail.id, new=tuple(new), **fields)
+        return row.with_texts({record.id: record for record in new.values()}).replacing(replaces)
 
     def replacing(self, edges: Iterable[tuple[TextRecord, TextRecord, TextRecord]]) -> Self:
         """Give the row with other edges to replace."""
@@ -112,8 +132,27 @@ class Proposal:
         return dataclasses.replace(
             self,
             replaces=tuple(Edge(*(record.id for record in edge)) for edge in edges),
-            replaces_names=f" {_BAR} ".join(f"{h.label} -[{r.label}]-> {t.label}" for h, r, t in edges),
+            replaces_names=f" {_BAR} ".join(edge_in_words(*edge) for edge in edges),
         )
+
+    def has_proposed(self, replaced: str) -> bool:
+        """Say whether we put a replaced edge, given in words, into this row. One that was typed has no words here."""
+        return bool(self.finding) and f" {_BAR} {replaced} {_BAR} " in f" {_BAR} {self.replaces_names} {_BAR} "
+
+    def with_texts(self, records: Mapping[str, TextRecord]) -> Self:
+        """Give the row with other text for those of its new terms whose id is among the records."""
+        fields: dict[str, Any] = {}
+        checksums = list(self.checksums)
+        for end in self._new_ends:
+            if record := records.get(getattr(self, end)):
+                record = dataclasses.replace(record, name=record.label)
+                fields |= {f"{end}_{ending}": getattr(record, field) for field, ending in TEXT_FIELDS.items()}
+                checksums += [_checksum(record, field) for field in TEXT_FIELDS]
+        return dataclasses.replace(self, **fields, checksums=tuple(dict.fromkeys(checksums))) if fields else self
+
+    def corrects(self, record: TextRecord, field: str) -> bool:
+        """Say whether one of :data:`TEXT_FIELDS`, in one of :attr:`new_terms`, was edited since we wrote the row."""
+        return bool(self.checksums) and _checksum(record, field) not in self.checksums
 
     @property
     def key(self) -> Key:
@@ -126,13 +165,22 @@ class Proposal:
         return Edge(self.head, self.relation, self.tail)
 
     @property
+    def in_words(self) -> str:
+        """The change, as in ``add cat is a mammal``."""
+        relation = "into" if self.action == MERGE else self.relation_name or self.relation
+        return f"{self.action} {self.head_name or self.head} {relation} {self.tail_name or self.tail}"
+
+    @property
+    def _new_ends(self) -> list[str]:
+        return [end for end in ENDS if end in self.new or getattr(self, end) == self.request]
+
+    @property
     def new_terms(self) -> list[TextRecord]:
         """The text of those ends that the graph does not have yet."""
-        ends = {
-            "head": TextRecord(self.head, self.head_name, self.head_definition, self.head_synonyms),
-            "tail": TextRecord(self.tail, self.tail_name, self.tail_definition, self.tail_synonyms),
-        }
-        return [record for end, record in ends.items() if end in self.new or record.id == self.request]
+        return [
+            TextRecord(getattr(self, end), *(getattr(self, f"{end}_{ending}") for ending in TEXT_FIELDS.values()))
+            for end in self._new_ends
+        ]
 
     def to_cells(self) -> dict[str, Any]:
         """Give the row as a table holds it: the probability as a number, and all else as text."""
@@ -140,8 +188,10 @@ class Proposal:
             "probability": float(self.probability),
             "replaces": _format_edges(self.replaces),
             "new": " ".join(self.new),
-            "head_synonyms": _BAR.join(self.head_synonyms),
-            "tail_synonyms": _BAR.join(self.tail_synonyms),
+            "head_synonyms": _format_synonyms(self.head_synonyms),
+            "tail_synonyms": _format_synonyms(self.tail_synonyms),
+            "may_orphan": "yes" if self.may_orphan else "",
+            "checksums": " ".join(self.checksums),
         }
 
     @classmethod
@@ -151,7 +201,9 @@ class Proposal:
         fields["replaces"] = _parse_edges(cells.get("replaces", ""))
         fields["new"] = tuple(end for end in ENDS if end in cells.get("new", "").casefold().split())
         for name in ("head_synonyms", "tail_synonyms"):
-            fields[name] = tuple(part.strip() for part in cells.get(name, "").split(_BAR) if part.strip())
+            fields[name] = _parse_synonyms(cells.get(name, ""))
+        fields["may_orphan"] = cells.get("may_orphan", "").casefold() in {"yes", "y", "true"}
+        fields["checksums"] = tuple(cells.get("checksums", "").split())
         return cls(**fields)
 
 
@@ -167,6 +219,28 @@ def proposal_table(proposals: Iterable[Proposal]) -> pd.DataFrame:
 def table_proposals(table: pd.DataFrame) -> list[Proposal]:
     """Undo :func:`proposal_table`. For a table that people have edited, use ``read_decisions``."""
     return [Proposal.from_cells(row) for row in table.to_dict("records")]
+
+
+def edge_in_words(head: TextRecord, relation: TextRecord, tail: TextRecord) -> str:
+    """Write an edge as in ``cat -[is a]-> mammal``."""
+    return f"{head.label} -[{relation.label}]-> {tail.label}"
+
+
+def _checksum(record: TextRecord, field: str) -> str:
+    """Hash one field, leaving aside the spacing and the spelling of accents, which a table does not keep."""
+    value = getattr(record, field)
+    text = unicodedata.normalize("NFC", printable(value if isinstance(value, str) else f" {_BAR} ".join(value)))
+    return f"{zlib.crc32(' '.join([field, *text.split()]).encode()):08x}"
+
+
+def _format_synonyms(synonyms: Iterable[str]) -> str:
+    escaped = (synonym.replace(_BAR, "\\" + _BAR) for synonym in synonyms)
+    # A space keeps a backslash at the end from escaping the separator.
+    return _BAR.join(f"{synonym} " if synonym.endswith("\\") else synonym for synonym in escaped)
+
+
+def _parse_synonyms(cell: str) -> tuple[str, ...]:
+    return tuple(part.strip().replace("\\" + _BAR, _BAR) for part in _UNESCAPED_BAR.split(cell) if part.strip())
 
 
 def _format_edges(edges: Iterable[Edge]) -> str:

@@ -9,19 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from pykeen_ate.curation.decisions import Decisions, DecisionSource, read_decisions
 from pykeen_ate.curation.knowledge import Knowledge
-from pykeen_ate.curation.names import Names
 from pykeen_ate.datasets import read_triples
 from pykeen_ate.datasets.readers import COLUMNS, Columns, TableSource, read_sheet
 from pykeen_ate.datasets.readers.ontology import shorten
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.directions import Directed
-from pykeen_ate.graph.schema import Schema
 
 __all__ = [
     "OPEN",
-    "DecisionSources",
     "OneOrMore",
     "Questions",
     "as_list",
@@ -29,7 +25,6 @@ __all__ = [
     "find_questions",
     "find_triples",
     "is_several",
-    "join_decisions",
     "to_queries",
     "unknown_entities",
 ]
@@ -38,7 +33,6 @@ logger = logging.getLogger(__name__)
 
 Questions: TypeAlias = TableSource | Iterable[Sequence[Any] | Mapping[str, Any]]
 OneOrMore: TypeAlias = str | Iterable[str]
-DecisionSources: TypeAlias = DecisionSource | Sequence[DecisionSource]
 
 _QUERY_HEADERS = {
     "head": "head subject source",
@@ -59,16 +53,6 @@ def is_several(names: OneOrMore | None) -> bool:
 def as_list(names: Any) -> list[str]:
     """Give none, one or several ids or names as a list."""
     return [] if names is None else [str(name) for name in (names if is_several(names) else [names])]
-
-
-def join_decisions(sources: DecisionSources | None, entities: Names, relations: Names, schema: Schema) -> Decisions:
-    """Read one table of decisions or several, in a run's present ids."""
-    if isinstance(sources, str) or not isinstance(sources, Sequence):
-        return read_decisions(sources).resolved(entities, relations, schema)
-    if len(sources) == 1:
-        return join_decisions(sources[0], entities, relations, schema)
-    rows = ((f"{own.place(row)} of {own.source}", row) for own in map(read_decisions, sources) for row in own)
-    return Decisions(rows).resolved(entities, relations, schema)
 
 
 def find_questions(

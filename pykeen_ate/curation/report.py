@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from pykeen_ate.curation.assessment import Assessment, inline_intervals
+from pykeen_ate.curation.decisions import Outcome
 from pykeen_ate.curation.pages import render
 from pykeen_ate.curation.proposals import Proposal
 from pykeen_ate.curation.surroundings import Surroundings
 from pykeen_ate.evaluation import hits_by_category, summarize_ranks, worst_ranked
+from pykeen_ate.graph.graph import Graph
 from pykeen_ate.runs.graph import RunGraph
 
 __all__ = ["render_report"]
@@ -79,7 +82,7 @@ def _per_relation(assessment: Assessment) -> pd.DataFrame:
     own, *base = (summarize_ranks(ranks, "relation") for ranks in assessment.ranks.values())
     table = pd.DataFrame({"test triples": own["queries"] // 2, "mrr": own["mrr"]})
     if base:
-        table["MRR without text"] = base[0]["mrr"]
+        table["MRR of the base"] = base[0]["mrr"]
     table["hits@10"] = own["hits@10"]
     table["accuracy"] = next(iter(assessment.classified.values())).per_relation["accuracy"]
     table.insert(0, "relation", [assessment.graph.relations[relation].label for relation in table.index])
@@ -116,6 +119,7 @@ def render_report(
     assessment: Assessment | None,
     *,
     around: Surroundings,
+    outcome: Outcome,
     suggestions: Sequence[Proposal],
     findings: Sequence[Proposal],
 ) -> str:
@@ -123,6 +127,7 @@ def render_report(
 
     :param results: the content of PyKEEN's ``results.json``
     :param around: the graph that the proposals are about
+    :param outcome: how the curator's decisions have changed that graph since the run
     :param findings: the audit's rows
     """
     charts = _curve("Training loss", results["losses"])
@@ -138,12 +143,14 @@ def render_report(
         "report.html",
         model=model,
         graph=graph,
+        num_edges=len(Graph(torch.cat([*graph.splits.values()]), len(graph.entities), len(graph.relations))),
         described=sum(bool(record.description) for record in graph.entities) / len(graph.entities),
         seconds=results["times"]["training"],
         true_share=None if assessment is None else assessment.calibration.true_share,
         tables={name: _table(frame) for name, frame in tables.items()},
         charts=charts,
         around=around,
+        outcome=outcome,
         suggestions=suggestions,
         findings=findings,
     )

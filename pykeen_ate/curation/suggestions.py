@@ -2,13 +2,25 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from pykeen_ate.curation.decisions.draft import MISSING_TERM
+from pykeen_ate.curation.decisions.outcome import can_merge
 from pykeen_ate.curation.evidence import find_evidence, why
-from pykeen_ate.curation.knowledge import REDUNDANT, Knowledge, as_triples
-from pykeen_ate.curation.proposals import ADD, MERGE, REMOVE, Edge, Proposal
+from pykeen_ate.curation.knowledge import Knowledge, as_triples
+from pykeen_ate.curation.proposals import (
+    ADD,
+    ALTERNATIVE,
+    CHOSEN,
+    MERGE,
+    REDUNDANT,
+    REMOVE,
+    Edge,
+    Proposal,
+    edge_in_words,
+)
 from pykeen_ate.fusion.advice.open_queries import MAX_QUERIES
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.proofs import Triple, consistent_subset
@@ -16,7 +28,7 @@ from pykeen_ate.text.table import TextTable
 
 __all__ = ["CYCLE", "MAX_QUERIES", "additions", "alternatives", "best_answers", "still_open", "suggest"]
 
-MISSING, ENTAILED, ALTERNATIVE, CYCLE = "missing link", "entailed", "alternative", "cycle"
+MISSING, ENTAILED, CYCLE = "missing link", "entailed", "cycle"
 
 
 def suggest(
@@ -53,9 +65,7 @@ def suggest(
     return additions(knowledge, triples[rows], probabilities[rows])
 
 
-def additions(
-    knowledge: Knowledge, triples: np.ndarray, probabilities: np.ndarray, finding: str = MISSING
-) -> list[Proposal]:
+def additions(knowledge: Knowledge, triples: np.ndarray, probabilities: np.ndarray) -> list[Proposal]:
     """Make rows that add ``(n, 3)`` triples, each with its evidence and what it replaces."""
     rows = []
     for triple, probability, evidence in zip(
@@ -63,7 +73,7 @@ def additions(
     ):
         reason = why(knowledge, triple)  # no forbidden triple comes here
         replaces = [] if reason else knowledge.prover.made_redundant(triple)
-        words = {"finding": ENTAILED if reason else finding, "evidence": reason or evidence}
+        words = {"finding": ENTAILED if reason else MISSING, "evidence": reason or evidence}
         rows.append(knowledge.proposal(ADD, triple, probability=probability, replaces=replaces, **words))
     return rows
 
@@ -82,8 +92,7 @@ def best_answers(
     triples = Directed.triples(np.stack(np.broadcast_arrays(anchor, relation, answers.candidates[order]), axis=1))
     is_open = knowledge.may_propose(triples) & ~knowledge.logic.entails(triples)
     is_open &= [triple not in hidden for triple in as_triples(triples)]
-    finding = ALTERNATIVE if hidden else MISSING
-    rows = additions(knowledge, triples[is_open][:k], answers.probabilities[order][is_open][:k], finding)
+    rows = additions(knowledge, triples[is_open][:k], answers.probabilities[order][is_open][:k])
     return [row.replacing(map(knowledge.records, [*hidden, *_numbered(knowledge, row.replaces)])) for row in rows]
 
 
@@ -96,42 +105,73 @@ def alternatives(knowledge: Knowledge, row: Proposal, k: int) -> list[Proposal]:
         if row.new_terms or not {row.head, row.tail} <= knowledge.entities.positions.keys():
             return []
         ends = knowledge.entities.positions[row.tail], knowledge.entities.positions[row.head]
-        return [knowledge.merger(*ends, probability=row.probability, finding=row.finding, evidence=row.evidence)]
-    knowledge = _with_new_terms(knowledge, [row])
-    if not (triples := _numbered(knowledge, [row.edge])):
+        turned = knowledge.merger(*ends, probability=row.probability, finding=CHOSEN, evidence=row.evidence)
+        return list(still_open(knowledge, [turned]))
+    extended = _with_new_terms(knowledge, [row])
+    if not (triples := _numbered(extended, [row.edge])):
         return []
-    anchor, relation, _ = knowledge.logic.upward_edges(np.array(triples))[0].tolist()
-    hidden = knowledge.prover.twins(triples[0]) if row.action == REMOVE else []
-    others = best_answers(knowledge, anchor, relation, k + 1, hidden=hidden)
-    return [dataclasses.replace(other, request=row.request) for other in others if other.edge != row.edge][:k]
+    anchor, relation, _ = extended.logic.upward_edges(np.array(triples))[0].tolist()
+    hidden = extended.prover.twins(triples[0]) if row.action == REMOVE else []
+    hidden.sort(key=lambda twin: twin != triples[0])
+    fields = {"request": row.request, "finding": ALTERNATIVE if hidden else CHOSEN}
+    others = (
+        other for other in best_answers(extended, anchor, relation, k + 1, hidden=hidden) if other.edge != row.edge
+    )
+    return list(still_open(knowledge, [dataclasses.replace(other, **fields) for other in others]))[:k]
 
 
 def still_open(knowledge: Knowledge, rows: Sequence[Proposal]) -> Iterator[Proposal]:
-    """Yield the rows that are not decided and still make sense, with what they replace now. No model is asked."""
-    rows = [row for row in rows if not knowledge.decisions.settles(row.key)]
-    knowledge = _with_new_terms(knowledge, rows)
+    """Yield the rows that are not decided and still make sense. No model is asked.
+
+    Each row has what it would replace now, and the text that the decisions give its new terms.
+    """
+    outcome = knowledge.outcome
+    rows = [row.with_texts(knowledge.decisions.texts) for row in rows if not outcome.settles(row.key)]
+    # Edges that wait for a new term's parent will count together with the row that brings it.
+    waiting = [x.row for x, reason in outcome.left_out.items() if x.action == ADD and reason == MISSING_TERM]
+    knowledge = _with_new_terms(knowledge, [*rows, *waiting])
+    knowledge = knowledge.over(knowledge.facts.with_triples(knowledge.terms.triples(row.edge for row in waiting)))
     prover = knowledge.prover
     for row in rows:
         if row.action == MERGE:
-            if {row.head, row.tail} <= knowledge.entities.positions.keys():
+            if {row.head, row.tail} <= knowledge.entities.positions.keys() and can_merge(knowledge.terms, row):
                 yield row
         elif not (triples := _numbered(knowledge, [row.edge])):
             continue
         elif row.action == REMOVE:
             still_holds = {REDUNDANT: prover.other_proof, CYCLE: prover.way_back}.get(row.finding, prover.is_stated)
             if prover.is_stated(triples[0]) and still_holds(triples[0]):
-                yield row
+                twins = (twin for twin in prover.twins(triples[0]) if twin != triples[0])
+                yield _replacing(knowledge, row, [*twins, *_typed_replacements(knowledge, row)])
         else:
-            wrong = _numbered(knowledge, row.replaces) if row.finding == ALTERNATIVE else []
-            with prover.without(wrong) as hidden:
+            wrong = _numbered(knowledge, row.replaces[:1]) if row.finding == ALTERNATIVE else []
+            twins = (twin for triple in wrong for twin in prover.twins(triple))
+            if wrong != knowledge.removable(wrong) or not all(map(prover.is_stated, wrong)):
+                continue  # the edge that it was to stand in for is gone, or is to stay
+            with prover.without([*wrong, *twins, *_typed_replacements(knowledge, row)]) as hidden:
                 replaced = [*hidden, *prover.made_redundant(triples[0])] if prover.is_open(triples[0]) else None
             if replaced is not None:
-                is_same = tuple(map(knowledge.edge, replaced)) == row.replaces
-                yield row if is_same else row.replacing(map(knowledge.records, replaced))
+                yield _replacing(knowledge, row, replaced)
+
+
+def _typed_replacements(knowledge: Knowledge, row: Proposal) -> list[Triple]:
+    """List the stated edges that someone has typed into a row's ``replaces``, which no proof may take out again."""
+    triples = filter(knowledge.prover.is_stated, _numbered(knowledge, row.replaces))
+    return [triple for triple in triples if not row.has_proposed(edge_in_words(*knowledge.records(triple)))]
+
+
+def _replacing(knowledge: Knowledge, row: Proposal, triples: Iterable[Triple]) -> Proposal:
+    """Give a row that replaces other edges. Those that were typed still get no name, and so are known as typed."""
+    triples = knowledge.removable(dict.fromkeys(triples))
+    edges, typed = tuple(map(knowledge.edge, triples)), _typed_replacements(knowledge, row)
+    if edges == row.replaces:
+        return row
+    named = row.replacing(knowledge.records(triple) for triple in triples if triple not in typed)
+    return dataclasses.replace(named, replaces=edges)
 
 
 def _with_new_terms(knowledge: Knowledge, rows: Sequence[Proposal]) -> Knowledge:
-    records = {record.id: record for row in rows if row.new or row.request for record in row.new_terms}
+    records = {record.id: record for row in rows for record in row.new_terms}
     return knowledge.with_entities(
         TextTable(x for id_, x in records.items() if id_ not in knowledge.entities.positions)
     )
@@ -139,6 +179,4 @@ def _with_new_terms(knowledge: Knowledge, rows: Sequence[Proposal]) -> Knowledge
 
 def _numbered(knowledge: Knowledge, edges: Sequence[Edge]) -> list[Triple]:
     """Give the triples of those edges whose ids are known."""
-    entities, relations = knowledge.entities.positions, knowledge.relations.positions
-    known = (edge for edge in edges if edge.head in entities and edge.relation in relations and edge.tail in entities)
-    return [(entities[head], relations[relation], entities[tail]) for head, relation, tail in known]
+    return as_triples(knowledge.terms.triples(edges))

@@ -74,6 +74,10 @@ class Surroundings:
         new = {record.id: record for record in row.new_terms}
         return new.get(row.head) or self.term(row.head), new.get(row.tail) or self.term(row.tail)
 
+    def label(self, id_: str, row: Proposal) -> str:
+        """Give the label of a term that the graph has, or that a proposal would create."""
+        return next((record for record in self.ends(row) if record.id == id_), self.term(id_)).label
+
     def page(self, id_: str) -> str | None:
         """Give the address of a term's page on the web."""
         return page_of(id_, self.schema)
@@ -87,7 +91,7 @@ class Surroundings:
         pair = self._upward(row.edge) if row.action == REMOVE else None
         return self.term(pair[0]) if pair and self._steps(pair[0], upward=True) == [pair[1]] else None
 
-    def links(self, id_: str, limit: int) -> list[Links]:
+    def links(self, id_: str, limit: int | None) -> list[Links]:
         """Group a term's edges by relation and direction, the outgoing ones first."""
         relations, targets = self._edges(id_)
         groups = []

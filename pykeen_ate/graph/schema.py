@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-__all__ = ["HIERARCHY_FIELDS", "Schema"]
+__all__ = ["HIERARCHY_FIELDS", "OBO_SYNTAX", "RDF_SYNTAX", "Schema"]
 
+OBO_SYNTAX, RDF_SYNTAX = "obo", "rdf"
 #: The fields that give a relation's place in the class hierarchy. A relation is in at most one of them.
 HIERARCHY_FIELDS = ("broader", "narrower", "instance_of", "equivalent", "not_hierarchical")
 #: The fields of which a relation is in at most one. When two schemas are joined, the second one decides which.
@@ -87,6 +88,23 @@ class Schema:
     tail_types: tuple[tuple[str, str], ...] = ()
     #: Pairs of a field and an item that a table says "no" to. Joining takes it out of the earlier schema.
     retracted: tuple[tuple[str, Any], ...] = dataclasses.field(default=(), compare=False)
+
+    # How an ontology's file is written. Only exports need this: see ``datasets/readers/serialization.py``.
+
+    #: ``"obo"`` or ``"rdf"``. It is empty for a table, and in a run from before it was recorded.
+    syntax: str = ""
+    #: What the prefixes of an OBO file's ``idspace`` lines stand for.
+    prefixes: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    #: The IRI of each id in an RDF file that does not tell its own, such as ``part_of``.
+    iris: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    #: The terms that an OBO file links to, and has no stanza for.
+    imported: tuple[str, ...] = ()
+    #: The terms that an OBO file names in other axioms than plain edges, such as logical definitions.
+    terms_in_axioms: tuple[str, ...] = ()
+    #: The edges that the file states within such an axiom, or in another form that cannot be deleted alone.
+    edges_in_axioms: tuple[tuple[str, str, str], ...] = ()
+    #: Each spelling of the edges that the file writes with a former id of their tail.
+    spelt_edges: tuple[tuple[str, str, str], ...] = ()
 
     def __or__(self, other: "Schema") -> Self:
         """Join two sources' declarations. Where they differ, the second holds."""

@@ -6,7 +6,7 @@ from typing import Self
 
 from pykeen_ate.curation.proposals import Proposal
 from pykeen_ate.errors import InputError
-from pykeen_ate.review.desk import Desk
+from pykeen_ate.review.session import Session
 
 __all__ = ["Filters"]
 
@@ -34,14 +34,14 @@ class Filters:
         """Those that are set."""
         return {name: value for name, value in vars(self).items() if value}
 
-    def apply(self, rows: Sequence[Proposal], desk: Desk) -> Sequence[Proposal]:
+    def apply(self, rows: Sequence[Proposal], session: Session) -> Sequence[Proposal]:
         """Keep the rows that pass."""
         if self.relation:
             rows = [row for row in rows if row.relation == self.relation]
         if self.finding:
             rows = [row for row in rows if row.finding == self.finding]
         if self.under:
-            branch = desk.branch(self.under)
+            branch = session.branch(self.under)
             rows = [row for row in rows if row.head in branch or row.tail in branch]
         if self.least:
             if not self.least.isdecimal() or len(self.least) > len("100"):

@@ -9,10 +9,10 @@ from typing import Self
 import waitress
 from waitress import wasyncore
 
-from pykeen_ate.curation import Predictor
+from pykeen_ate.curation import BasePredictor
 from pykeen_ate.errors import InputError
-from pykeen_ate.review.desk import Desk
 from pykeen_ate.review.guard import LOOPBACK, MAX_REQUEST_BYTES, Guard
+from pykeen_ate.review.session import Session
 from pykeen_ate.review.views import create_app
 
 __all__ = ["ReviewServer"]
@@ -31,18 +31,18 @@ class ReviewServer:
 
     def __init__(
         self,
-        predictor: Predictor,
+        predictor: BasePredictor,
         decisions: str | os.PathLike[str],
         *,
         requests: str | os.PathLike[str] | None = None,
         port: int = 0,
     ) -> None:
-        self._desk = Desk(predictor, decisions, requests)
+        self._session = Session(predictor, decisions, requests)
         try:
             listener = socket.create_server((LOOPBACK, port))
         except (OSError, OverflowError) as error:
             raise InputError(f"Cannot listen on port {port} ({error}). Choose another, or give none.") from error
-        self._guard = Guard(create_app(self._desk), listener.getsockname()[1])
+        self._guard = Guard(create_app(self._session), listener.getsockname()[1])
         #: The whole address, with the token.
         self.url = self._guard.url
         self._connections: dict[int, wasyncore.dispatcher] = {}
@@ -51,7 +51,7 @@ class ReviewServer:
         self._server = waitress.create_server(self._guard, map=self._connections, **options)
         self._thread = threading.Thread(target=self._server.run, name="review", daemon=True)
         self._thread.start()
-        self._desk.start()
+        self._session.start()
 
     def __repr__(self) -> str:
         return f"ReviewServer({self.url!r})"
@@ -74,7 +74,7 @@ class ReviewServer:
     def close(self) -> None:
         """Stop serving. Every decision is on disk already."""
         if self._thread.is_alive():
-            self._desk.questions.stop()
+            self._session.worker.stop()
             self._server.task_dispatcher.shutdown()
             self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._connections))
             self._thread.join()

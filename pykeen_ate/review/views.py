@@ -12,15 +12,17 @@ from flask import request, url_for
 from werkzeug.exceptions import BadRequest, HTTPException, NotFound
 from werkzeug.wrappers import Response
 
-from pykeen_ate.curation.exports import FORMATS, Export, export
+from pykeen_ate.curation.decisions import Outcome
+from pykeen_ate.curation.exports import FORMATS, export
 from pykeen_ate.curation.identifiers import is_provisional
 from pykeen_ate.curation.pages import templates
-from pykeen_ate.curation.proposals import ACCEPT, ADD, MERGE, REJECT, REMOVE, Key, Proposal
+from pykeen_ate.curation.proposals import ACCEPT, ADD, MERGE, REJECT, REMOVE, Proposal
 from pykeen_ate.errors import InputError
-from pykeen_ate.review.desk import QUEUES, SKIP, Desk, queue_of
+from pykeen_ate.review.effects import effect_of
 from pykeen_ate.review.filters import Filters
 from pykeen_ate.review.guard import MAX_REQUEST_BYTES
-from pykeen_ate.review.questions import PREDICTIONS, REQUESTS
+from pykeen_ate.review.queues import PREDICTIONS, REQUESTS
+from pykeen_ate.review.session import QUEUES, SKIP, Session, queue_of
 
 __all__ = ["create_app"]
 
@@ -31,42 +33,46 @@ _ROWS_ABOVE, _PAGE_ROWS = 3, 40
 #: A decision may take several of the next rows out of the queue, so a form names so many to go on with.
 _SUCCESSORS = 6
 _ASSETS = {"review.css": "text/css", "review.js": "text/javascript"}
-#: These never take the desk's lock for long, or not at all.
+#: These never take the session's lock for long, or not at all.
 _UNLOCKED = {"asset", "alternatives", "predict", "place"}
 
 _templates = templates(__package__)
 _views = flask.Blueprint("review", __name__)
 
 
-def create_app(desk: Desk) -> flask.Flask:
+def create_app(session: Session) -> flask.Flask:
     """Make the application. It has no folder of files to serve."""
     app = flask.Flask(__name__, static_folder=None, template_folder=None)
-    app.config.update(DESK=desk, MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES, MAX_FORM_MEMORY_SIZE=MAX_REQUEST_BYTES)
+    app.config.update(SESSION=session, MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES, MAX_FORM_MEMORY_SIZE=MAX_REQUEST_BYTES)
     app.register_blueprint(_views)
     app.register_error_handler(Exception, _show_error)
     return app
 
 
-def _desk() -> Desk:
-    return flask.current_app.config["DESK"]
+def _session() -> Session:
+    return flask.current_app.config["SESSION"]
 
 
 @_views.before_request
-def _take_desk() -> None:
+def _lock_session() -> None:
     if str(request.endpoint).removeprefix("review.") not in _UNLOCKED:
-        flask.g.has_lock = _desk().lock.acquire()
-        _desk().refresh()
+        flask.g.has_lock = _session().lock.acquire()
+        _session().refresh()
 
 
 @_views.teardown_request
-def _leave_desk(_: BaseException | None) -> None:
+def _unlock_session(_: BaseException | None) -> None:
     if flask.g.pop("has_lock", False):
-        _desk().lock.release()
+        _session().lock.release()
+
+
+def _digest(words: Sequence[str]) -> str:
+    return hashlib.sha256(json.dumps(words).encode()).hexdigest()[:10]
 
 
 def _anchor(row: Proposal) -> str:
     """Name a row in an address."""
-    return hashlib.sha256(json.dumps(row.key).encode()).hexdigest()[:10]
+    return _digest(row.key)
 
 
 def _encode(row: Proposal) -> str:
@@ -88,16 +94,17 @@ def _decode(text: str) -> Proposal:
 
 def _render(template: str, **values: Any) -> str:
     helpers: dict[str, Callable[..., Any]] = {"url_for": url_for, "anchor": _anchor, "encode": _encode}
+    helpers["digest"] = _digest
     helpers["term_url"] = lambda id_: url_for("review.term", id=id_)
-    values["around"] = _desk().surroundings
-    return _templates.get_template(template).render(desk=_desk(), request=request, **helpers, **values)
+    values["around"] = _session().surroundings
+    return _templates.get_template(template).render(session=_session(), request=request, **helpers, **values)
 
 
 def _page(template: str, **values: Any) -> str:
     """Render a view within the header, which counts what is open."""
-    desk = _desk()
-    counts = {name: None if (rows := desk.queue(name)) is None else len(rows) for name in QUEUES}
-    shared = {"counts": counts, "lost": desk.file.lost(), "decisions": desk.file.read()}
+    session = _session()
+    counts = {name: None if (rows := session.queue(name)) is None else len(rows) for name in QUEUES}
+    shared = {"counts": counts, "lost": session.file.lost(), "decisions": session.outcome.decisions}
     return _render(template, **shared, **values)
 
 
@@ -109,7 +116,7 @@ def _show_error(error: Exception) -> tuple[str, int] | HTTPException:
     elif isinstance(error, InputError):
         status, message = 409, str(error)
     elif isinstance(error, OSError):
-        status, message = 500, f"{_desk().file.path} could not be written or read: {error}"
+        status, message = 500, f"{_session().file.path} could not be written or read: {error}"
     else:
         logger.error("A request to the page failed.", exc_info=error)
         status, message = 500, f"Something went wrong: {error!r}. The terminal has the details."
@@ -121,7 +128,7 @@ def _back(**arguments: str) -> Response:
     """Return to the view that a form came from."""
     name = request.form.get("queue", "")
     if name not in {*QUEUES, PREDICTIONS}:
-        return flask.redirect(url_for(".decisions"), code=303)
+        return flask.redirect(url_for(".decisions", undone=arguments.get("undone")), code=303)
     return flask.redirect(_queue_url(name, Filters.read(request.form), **arguments), code=303)
 
 
@@ -133,7 +140,7 @@ def _queue_url(name: str, filters: Filters, **arguments: str) -> str:
 @_views.get("/")
 def start() -> Response:
     """Go to the first queue."""
-    return flask.redirect(url_for(".queue", name=_desk().questions.first))
+    return flask.redirect(url_for(".queue", name=_session().worker.first))
 
 
 @_views.get(f"/<any({', '.join(map(repr, _ASSETS))}):name>")
@@ -145,12 +152,10 @@ def asset(name: str) -> Response:
 @_views.get(f"/<any({', '.join((*QUEUES, PREDICTIONS))}):name>")
 def queue(name: str) -> str:
     """Show a queue, and one of its proposals in context."""
-    desk, filters = _desk(), Filters.read(request.args)
-    every, problems = desk.queue(name), []
-    if answer := desk.questions.answers.get(name):
-        problems += answer.problems
+    session, filters = _session(), Filters.read(request.args)
+    every, problems = session.queue(name), session.problems(name)
     try:
-        rows: Sequence[Proposal] = filters.apply(every or [], desk)
+        rows: Sequence[Proposal] = filters.apply(every or [], session)
     except InputError as error:
         rows, problems = [], [str(error), *problems]
     positions = {_anchor(row): position for position, row in enumerate(rows)}
@@ -166,11 +171,12 @@ def queue(name: str) -> str:
         every=every,
         rows=rows,
         at=at,
+        effect=effect_of(rows[at], session.outcome) if rows else None,
         shown=rows[first : first + _PAGE_ROWS],
         then=".".join(map(_anchor, successors)),
         next_request=next_request,
         filters=filters,
-        relations={id_: (desk.surroundings.relation(id_).label, count) for id_, count in relations.most_common()},
+        relations={id_: (session.surroundings.relation(id_).label, count) for id_, count in relations.most_common()},
         findings=Counter(row.finding for row in every or () if row.finding),
         problems=problems,
         link=lambda row: _queue_url(name, filters, at=_anchor(row)),
@@ -180,13 +186,13 @@ def queue(name: str) -> str:
 @_views.post("/decide")
 def decide() -> Response:
     """Accept, reject or skip a proposal, or accept another in its place."""
-    desk, row, verb = _desk(), _decode(request.form["row"]), request.form.get("verb")
+    session, row, verb = _session(), _decode(request.form["row"]), request.form.get("verb")
     if "instead" in request.form:
-        desk.decide(_decode(request.form["instead"]), ACCEPT, instead_of=row)
+        session.decide(_decode(request.form["instead"]), ACCEPT, instead_of=row)
     elif verb in {ACCEPT, REJECT}:
-        desk.decide(row, verb)
+        session.decide(row, verb)
     elif verb == SKIP:
-        desk.skip(row)
+        session.skip(row)
     else:
         raise BadRequest("The form says neither accept, reject nor skip.")
     return _back(at=request.form.get("then", ""))
@@ -194,29 +200,31 @@ def decide() -> Response:
 
 @_views.post("/undo")
 def undo() -> Response:
-    """Take back a decision or a skip, and show its proposal again."""
-    desk, row = _desk(), _decode(request.form["row"])
-    step = next((step for step in reversed(desk.steps) if step.row.key == row.key), None)
-    desk.undo(row.key)
+    """Take back a decision or a skip, say so, and show its proposal again."""
+    session, row = _session(), _decode(request.form["row"])
+    revision = request.form.get(f"revision-{_anchor(row)}", 0, type=int)
+    key = session.undo(row, revision)
+    undone = f"{row.decision or SKIP}: {row.in_words}"
     if "queue" not in request.form:
-        return _back()
-    desk.refresh()
-    keys: list[Key] = [*reversed(step.keys if step else []), row.key]
-    filters = Filters.read(request.form)
-    for key in keys:
-        for name in dict.fromkeys((request.form["queue"], *QUEUES)):
-            if name in {*QUEUES, PREDICTIONS} and (same := [x for x in desk.queue(name) or () if x.key == key]):
-                kept = filters if name == request.form["queue"] else Filters()
-                return flask.redirect(_queue_url(name, kept, at=_anchor(same[0])), code=303)
-    return _back()
+        return _back(undone=undone)
+    for name in (name for name in (request.form["queue"], *QUEUES) if name in {*QUEUES, PREDICTIONS}):
+        if same := [other for other in session.queue(name) or () if other.key == key]:
+            filters = Filters.read(request.form)
+            if name != request.form["queue"] or not filters.apply(same, session):
+                filters = Filters()
+            return flask.redirect(_queue_url(name, filters, at=_anchor(same[0]), undone=undone), code=303)
+    return _back(undone=undone)
 
 
 @_views.post("/restore")
 def restore() -> Response:
-    """Write the lost decisions into the file again, or forget them."""
-    file, shown = _desk().file, set(request.form["lost"].split())
-    rows = [row for row in file.lost() if _anchor(row) in shown]
-    (file.forget if request.form.get("verb") == "forget" else file.decide)(rows)
+    """Write the lost decisions into the file again, or take the file's word for them."""
+    file, shown = _session().file, set(request.form["lost"].split())
+    rows = [row for row in file.lost() if f"{_anchor(row)}-{row.decision}" in shown]
+    if request.form.get("verb") == "forget":
+        file.forget(rows)
+    else:
+        file.change(lambda _: rows)
     return _back()
 
 
@@ -224,35 +232,46 @@ def restore() -> Response:
 def alternatives() -> str:
     """Give the part of a queue's view that has to wait for the model."""
     row = _decode(request.form["row"])
-    return _render("alternatives.html", row=row, rows=_desk().alternatives(row))
+    return _render("alternatives.html", row=row, rows=_session().alternatives(row))
 
 
 @_views.get("/search")
 def search() -> str:
-    """List the terms that match some words."""
+    """List the terms and requests that match some words."""
     query = request.args.get("q", "").strip()
-    found = _desk().search(query)
-    return _page("search.html", query=query, found=found[:_PAGE_ROWS], total=len(found))
+    found = _session().search(query)
+    return _page("search.html", query=query, found=found[:_PAGE_ROWS], total=len(found), requests=_session().requests)
 
 
 @_views.get("/term")
 def term() -> str:
-    """Show a term with its edges, and the open proposals about it."""
-    desk, id_ = _desk(), request.args.get("id", "")
-    if id_ not in desk.predictor.entities.positions:
+    """Show a term or a request, with its edges and the open proposals about it."""
+    session, id_ = _session(), request.args.get("id", "")
+    is_request = id_ not in session.predictor.entities.positions
+    if is_request and id_ not in session.requests:
         raise NotFound(f"There is no term {id_!r}.")
-    about = [(name, row) for name in QUEUES for row in desk.queue(name) or () if id_ in (row.head, row.tail)]
-    links = desk.surroundings.links(id_, _PAGE_ROWS)
-    usual = next(iter((*desk.predictor.schema.broader, *(group.relation.id for group in links))), "")
-    record = desk.surroundings.term(id_)
-    return _page("term.html", term=record, links=links, proposals=about[:_PAGE_ROWS], usual_relation=usual)
+    limit = None if "all" in request.args else _PAGE_ROWS
+    links = session.surroundings.links(id_, limit)
+    about = [(name, row) for name in QUEUES for row in session.queue(name) or () if id_ in (row.head, row.tail)]
+    outcome = session.outcome
+    return _page(
+        "term.html",
+        term=session.requests[id_] if is_request else session.surroundings.term(id_),
+        is_request=is_request,
+        duplicates=[outcome.record(gone) for gone, kept in outcome.merged.items() if kept == id_],
+        left_out=[f"{outcome.describe(x)}: {why}" for x, why in outcome.left_out.items() if id_ in x.edge[::2]],
+        links=links,
+        proposals=about[:limit],
+        num_proposals=len(about),
+        usual_relation=next(iter((*session.predictor.schema.broader, *(group.relation.id for group in links))), ""),
+    )
 
 
 @_views.post("/predict")
 def predict() -> Response:
     """Ask for one term's missing edges of one relation."""
     end = "tail" if request.form.get("end") == "tail" else "head"
-    _desk().predict(request.form["relation"], **{end: request.form["id"]})
+    _session().predict(request.form["relation"], **{end: request.form["id"]})
     return flask.redirect(url_for(".queue", name=PREDICTIONS), code=303)
 
 
@@ -269,22 +288,37 @@ def place() -> Response:
     if not cells["name"]:
         raise InputError("A new term needs a name.")
     cells["synonyms"] = "|".join(cells["synonyms"].splitlines())
-    rows = _desk().place({name: cell for name, cell in cells.items() if cell})
-    return flask.redirect(url_for(".queue", name=REQUESTS, at=_anchor(rows[0])), code=303)
+    session = _session()
+    record = session.place({name: cell for name, cell in cells.items() if cell})
+    with session.lock:
+        session.refresh()
+        row = next((row for row in session.queue(REQUESTS) or () if row.request == record.id), None)
+        is_decided = record.id in session.outcome.decisions.new_terms.positions
+    if row is None and is_decided:
+        return flask.redirect(url_for(".term", id=record.id), code=303)
+    return flask.redirect(url_for(".queue", name=REQUESTS, at=row and _anchor(row)), code=303)
 
 
 @_views.get("/decisions")
 def decisions() -> str:
     """Show how far the review has come, the downloads, and the decisions, the latest first."""
-    desk = _desk()
-    decided = desk.file.read()
-    rows = list(decided)[::-1]
+    session = _session()
+    rows = list(session.outcome.decisions)[::-1]
     skipped = max(0, request.args.get("from", 0, type=int))
+    try:
+        outcome = _exported_outcome()
+        exports = {name: (kind, export(outcome, name, first_id=_first_id()).notes) for name, kind in FORMATS.items()}
+        obstacle = ""
+    except InputError as error:
+        exports, obstacle = {}, str(error)
     return _page(
         "decisions.html",
         tally=Counter((queue_of(row), row.decision) for row in rows),
-        exports={name: (kind, _export(name).notes) for name, kind in FORMATS.items()},
-        needs_ids=any(is_provisional(x.id) and x.id not in decided.merged for x in decided.new_terms),
+        exports=exports,
+        obstacle=obstacle,
+        needs_ids=any(is_provisional(record.id) for record in session.outcome.new_terms),
+        revisions=session.file.revisions(),
+        left_out={change.row.key: (change, reason) for change, reason in reversed(session.outcome.left_out.items())},
         rows=rows[skipped : skipped + _PAGE_ROWS],
         older=skipped + _PAGE_ROWS if skipped + _PAGE_ROWS < len(rows) else None,
     )
@@ -292,14 +326,22 @@ def decisions() -> str:
 
 @_views.get(f"/download/<any({', '.join(FORMATS)}):name>")
 def download(name: str) -> Response:
-    """Give the accepted changes as a file."""
-    response = Response(_export(name).text, mimetype="text/plain")
+    """Give the accepted changes as a file, unless it lacks something that the page has not told of."""
+    outcome = _exported_outcome()
+    result = export(outcome, name, first_id=_first_id())
+    if (seen := request.args.get(f"seen-{name}")) is not None:
+        shown = export(outcome, name, first_id=request.args.get("seen_first_id") or None).notes
+        if seen != _digest(shown) or not set(result.notes) <= set(shown):
+            return flask.redirect(url_for(".decisions", first_id=_first_id(), changed=name), code=303)
+    response = Response(result.text, mimetype="text/plain")
     response.headers.set("Content-Disposition", "attachment", filename=f"changes{FORMATS[name].ending}")
     return response
 
 
-def _export(name: str) -> Export:
-    desk = _desk()
-    return export(
-        desk.predictor.graph, desk.file.read(), name, first_id=request.args.get("first_id", "").strip() or None
-    )
+def _first_id() -> str | None:
+    return request.args.get("first_id", "").strip() or None
+
+
+def _exported_outcome() -> Outcome:
+    """Read the file as the command ``export`` does."""
+    return _session().predictor.outcome(_session().file.checked())

@@ -8,23 +8,27 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pykeen_ate.curation import decision_file
-from pykeen_ate.curation.decision_file import DecisionFile
-from pykeen_ate.curation.decisions import read_decisions
+from pykeen_ate.curation.decisions import DecisionFile, read_decisions
 from pykeen_ate.curation.names import Names
-from pykeen_ate.curation.proposals import PROPOSAL_COLUMNS, Edge, Key, Proposal, proposal_table, table_proposals
+from pykeen_ate.curation.proposals import PROPOSAL_COLUMNS, Edge, Proposal, proposal_table, table_proposals
 from pykeen_ate.curation.tables import export_table
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.schema import Schema
 from pykeen_ate.text.table import TextRecord, TextTable
 
 IS_A, CAT, PET, ANIMAL = TextRecord("is_a"), TextRecord("cat", "=cat"), TextRecord("a pet"), TextRecord("007", "animal")
-LYNX = TextRecord("new:lynx", "lynx", 'A "wild" cat; it has, like, tufts.', ("bobcat", "-cat"))
+LYNX = TextRecord("new:lynx", "lynx", 'A "wild" cat; it has, like, tufts.', ("bobcat", "-cat", "a|b\\", "c"))
+SCHEMA = Schema(entity_ids={"feline": "cat"}, obsolete=("feline", "beast"))
+NAMES = Names(TextTable([CAT, PET, ANIMAL]), "entity", SCHEMA), Names(TextTable([IS_A]), "relation")
 HEADER = "action,head,relation,tail,replaces,decision\n"
 
 
 def row(head, tail="z", decision="accept", **fields):
     return Proposal("add", head, "is_a", tail, decision=decision, **fields)
+
+
+def write(file, *rows):
+    file.change(lambda _: rows)
 
 
 def read(tmp_path, text):
@@ -62,8 +66,7 @@ def test_an_exported_table_reads_back(tmp_path, proposals, separator):
     for source in (path, table):
         decisions = read_decisions(source)
         assert list(decisions) == proposals
-        assert list(decisions.added) == [("cat", "is_a", "a pet"), ("new:lynx", "is_a", "cat")]
-        assert list(decisions.removed) == [("cat", "is_a", "007")]
+        assert not any(row.corrects(LYNX, "aliases") for row in decisions if row.new_terms)
         assert list(decisions.new_terms) == [LYNX]
 
 
@@ -73,7 +76,6 @@ def test_a_sheet_as_people_save_it(tmp_path):
     )
     decisions = read(tmp_path, text + "a;is_a;c;25%;;NO\r\n")
     assert list(decisions) == [row("a", "b", probability=0.5), row("a", "c", "reject", probability=0.25)]
-    assert decisions.false == {("a", "is_a", "c")}
 
 
 @pytest.mark.parametrize(
@@ -102,39 +104,33 @@ def test_a_table_without_decisions_is_refused(tmp_path):
         read(tmp_path, "head,relation,tail\na,r,b\n")
 
 
-def test_what_the_rows_come_to(tmp_path):
-    rows = ["add,a,r,b,,accept", "add,a,r,c,a r b | a r d | a r e,accept", "remove,a,r,e,,reject"]
-    rows += ["merge,x,,y,,accept", "merge,y,,z,,accept", "merge,p,,q,,reject"]
-    decisions = read(tmp_path, HEADER + "\n".join(rows))
-    assert list(decisions.added) == [("a", "r", "c")]
-    assert list(decisions.removed) == [("a", "r", "b"), ("a", "r", "d")]
-    assert decisions.merged == {"x": "z", "y": "z"}
-    for key in ("add a r d", "remove a r c", "remove a r e", "merge q  p", "add x r a"):
-        assert decisions.settles(Key(*key.split(" ")))
-    assert not decisions.settles(Key("add", "a", "r", "z"))
+def test_every_tab_of_a_workbook_counts(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "decisions.xlsx") as book:
+        proposal_table([row("a")]).to_excel(book, sheet_name="suggestions", index=False)
+        pd.DataFrame({"note": ["ask Bo"]}).to_excel(book, sheet_name="notes", index=False)
+        proposal_table([row("b")])[["head", "relation", "tail", "decision"]].to_excel(book, sheet_name="mine")
+    assert [x.head for x in read_decisions(path)] == ["a", "b"]
 
 
-def test_decisions_follow_names_and_a_later_release(tmp_path, caplog):
-    names = Names(TextTable([CAT, PET, ANIMAL]), "entity"), Names(TextTable([IS_A]), "relation")
-    schema = Schema(entity_ids={"feline": "cat"}, obsolete=("feline", "beast"))
+def test_decisions_follow_names_and_a_later_release(tmp_path):
     rows = ["add,feline,is a,Animal,feline is_a beast,accept", "merge,feline,,cat,,accept"]
     rows += ["add,cat,is_a,beast,,accept", "add,cat,is_a,gone,,reject"]
-    resolved = read(tmp_path, HEADER + "\n".join(rows)).resolved(*names, schema)
+    resolved = read(tmp_path, HEADER + "\n".join(rows)).resolved(*NAMES)
     assert [(x.key, x.replaces) for x in resolved] == [(("add", "cat", "is_a", "007"), ())]
-    assert "2 decision(s)" in caplog.text
+    assert [note.split(", ")[1][:16] for note in resolved.notes] == ["line 4: left out", "line 5: left out"]
     with pytest.raises(InputError, match="line 2: There is no entity '7'"):
-        read(tmp_path, HEADER + "add,cat,is_a,7,,accept").resolved(*names)
+        read(tmp_path, HEADER + "add,cat,is_a,7,,accept").resolved(*NAMES)
 
 
 def test_a_new_file_holds_the_table_and_no_formula(tmp_path, proposals):
     file = DecisionFile(tmp_path / "new" / "decisions.tsv")
     assert not file.read()
-    file.decide(proposals)
+    write(file, *proposals)
     table = pd.read_csv(file.path, sep="\t")
     assert list(table) == PROPOSAL_COLUMNS
     assert table["head_name"][0] == "'=cat"
     assert list(read_decisions(file.path)) == proposals
-    file.undo([proposals[0].key])
+    write(file, dataclasses.replace(proposals[0], decision=""))
     assert list(read_decisions(file.path)) == proposals[1:]
     assert file.lost() == []
 
@@ -145,13 +141,13 @@ def test_writing_keeps_what_people_put_there(tmp_path):
     path.write_bytes(start.encode())
     path.chmod(0o640)
     (link := tmp_path / "link.csv").symlink_to(path)
-    DecisionFile(link).decide([row("a"), Proposal("remove", "b", "is_a", "z", decision="reject")])
+    write(DecisionFile(link), row("a"), Proposal("remove", "b", "is_a", "z", decision="reject"))
     assert path.read_bytes().decode().split("\r\n") == [
         "\ufeffWeek 12",
-        "Note;Head;Relation;Tail;Decision;action",
-        '"ask; Bo";a;is_a;z;accept;add',
-        "=1+1;;;;;add",
-        ";b;is_a;z;reject;remove",
+        "Note;Head;Relation;Tail;Decision;action;may_orphan",
+        '"ask; Bo";a;is_a;z;accept;add;',
+        "=1+1;;;;;;",
+        ";b;is_a;z;reject;remove;",
         "",
     ]
     assert path.stat().st_mode & 0o777 == 0o640
@@ -161,7 +157,7 @@ def test_writers_side_by_side_lose_nothing(tmp_path):
     def work(name):
         file = DecisionFile(tmp_path / "decisions.tsv")
         for number in range(8):
-            file.decide([row(f"{name}{number}")])
+            write(file, row(f"{name}{number}"))
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(work, "abc"))
@@ -171,19 +167,17 @@ def test_writers_side_by_side_lose_nothing(tmp_path):
 def test_an_edit_during_a_write_is_kept(tmp_path, monkeypatch):
     (path := tmp_path / "decisions.csv").write_text(HEADER)
     edits, fsync = [HEADER + "add,edited,is_a,z,,reject\n"], os.fsync
-    monkeypatch.setattr(decision_file.os, "fsync", lambda fd: path.write_text(edits.pop()) if edits else fsync(fd))
-    DecisionFile(path).decide([row("a")])
+    monkeypatch.setattr(os, "fsync", lambda fd: path.write_text(edits.pop()) if edits else fsync(fd))
+    write(DecisionFile(path), row("a"))
     assert [x.head for x in read_decisions(path)] == ["edited", "a"]
 
 
 def test_a_refused_change_leaves_the_file_alone(tmp_path):
     file = DecisionFile(tmp_path / "decisions.tsv")
-    file.decide([row("a")])
+    write(file, row("a"))
     before = file.path.read_bytes()
-    with pytest.raises(InputError, match="accepted meanwhile"):
-        file.decide([row("b"), row("a", decision="reject")])
     with pytest.raises(InputError, match=r"decisions.tsv, line 2 and line 3: these rows add and remove"):
-        file.decide([dataclasses.replace(row("a"), action="remove")])
+        write(file, dataclasses.replace(row("a"), action="remove"), row("b"))
     assert file.path.read_bytes() == before
     with pytest.raises(InputError, match=r"\.tsv or \.csv"):
         DecisionFile(tmp_path / "decisions.xlsx")
@@ -191,14 +185,59 @@ def test_a_refused_change_leaves_the_file_alone(tmp_path):
 
 def test_decisions_that_an_old_copy_overwrote_can_be_restored(tmp_path):
     file = DecisionFile(tmp_path / "decisions.tsv")
-    file.decide([row("a")])
+    write(file, row("a"))
     old_copy = file.path.read_bytes()
-    file.decide([row("b"), row("c")])
+    write(file, row("b"), row("c"))
     file.path.write_bytes(old_copy)
+    assert "2 decision(s) made on the review page are no longer in it" in read_decisions(file.path).notes[0]
     later = DecisionFile(file.path)
     b, c = later.lost()
     assert (b.head, c.head, math.isnan(b.probability)) == ("b", "c", True)
-    later.decide([b])
+    write(later, b)
     later.forget([c])
     assert [x.head for x in file.read()] == ["a", "b"]
     assert file.lost() == []
+
+
+@pytest.mark.parametrize("later", ["reject", ""])
+def test_an_old_copy_cannot_bring_an_old_decision_back(tmp_path, later):
+    file = DecisionFile(tmp_path / "decisions.tsv")
+    write(file, row("a"))
+    old_copy = file.path.read_bytes()
+    write(file, row("a", decision=later))
+    file.path.write_bytes(old_copy)
+    assert (tmp_path / ".decisions.tsv.journal").exists()
+    with pytest.raises(InputError, match=r"line 2: this row says accept, but you (rejected it|undid that) on the"):
+        read_decisions(file.path)
+    assert [x.decision for x in file.lost()] == [later]
+    file.forget(file.lost())
+    assert [x.decision for x in read_decisions(file.path)] == ["accept"]
+
+
+def test_a_decision_that_is_changed_by_hand_counts_without_a_question(tmp_path):
+    file = DecisionFile(tmp_path / "decisions.tsv")
+    write(file, row("a"))
+    file.path.write_text(file.path.read_text().replace("accept", "reject"))
+    assert (file.lost(), [x.decision for x in read_decisions(file.path)]) == ([], ["reject"])
+
+
+def test_a_row_that_is_typed_by_names_is_the_row_that_is_written(tmp_path):
+    (path := tmp_path / "decisions.csv").write_text(HEADER + "add,feline,is a,Animal,,\n")
+    write(DecisionFile(path, NAMES), row("cat", "007", "reject"))
+    assert path.read_text() == HEADER + "add,feline,is a,Animal,,reject\n"
+    with pytest.raises(InputError, match="There is no entity 'unicorn'"):
+        write(DecisionFile(path, NAMES), row("cat", "unicorn"))
+    assert "unicorn" not in path.read_text()
+
+
+def test_old_removals_still_count_once_the_page_has_written(tmp_path):
+    (path := tmp_path / "decisions.csv").write_text(HEADER + "remove,a,is_a,z,,accept\nremove,b,is_a,z,,\n")
+    write(DecisionFile(path), dataclasses.replace(row("b"), action="remove"))
+    assert [(x.head, x.may_orphan) for x in read_decisions(path)] == [("a", True), ("b", False)]
+
+
+def test_a_file_that_powershell_wrote_can_be_written(tmp_path):
+    text = (HEADER + "add,é,is_a,z,,\n").replace("\n", "\r\n")
+    (path := tmp_path / "decisions.txt").write_bytes(text.encode("utf-16"))
+    write(DecisionFile(path), row("é"))
+    assert path.read_bytes().decode("utf-8-sig") == text.replace(",,", ",,accept")

@@ -150,7 +150,9 @@ def edges(graph, split="training"):
 def test_every_format_gives_the_same_graph(write, name, text, schema):
     graph = Reader().read_graph(write(name, text))
     assert edges(graph) == EDGES
-    assert graph.schema == schema
+    # Only how the file is written depends on the format.
+    writing = ("syntax", "iris", "imported", "terms_in_axioms", "edges_in_axioms", "spelt_edges")
+    assert dataclasses.replace(graph.schema, **{field: getattr(Schema(), field) for field in writing}) == schema
     assert list(graph.entities.positions) == ["X:1", "X:2", "X:6", "X:7", "X:9"]
     beetle = graph.entities[0]
     assert (beetle.name, beetle.description) == ("beetle", "The first.")

@@ -91,6 +91,21 @@ class Client:
         form = self.get(view, **arguments).text.partition('id="decide"')[2]
         return Proposal.from_cells(json.loads(html.unescape(re.search('name="row" value="(.*?)"', form)[1])))
 
+    def rows(self, view):
+        """Give the proposals of a queue's list."""
+        anchors = re.findall(r'<li><a href=".*?at=(\w+)"', self.get(view).text)
+        return [self.shown(view, at=anchor) for anchor in anchors]
+
+    def undo_form(self, view, **cells):
+        """Give the fields that a view's first button Undo sends, or the first for a row with these cells."""
+        form = self.get(view).text.partition('/undo"')[2].partition("</form>")[0]
+        fields = [(name, html.unescape(value)) for name, value in re.findall(r'name="(.*?)" value="(.*?)"', form)]
+        row = next(value for name, value in fields if name == "row" and cells.items() <= json.loads(value).items())
+        return dict(fields) | {"row": row}
+
+    def undo(self, view, **cells):
+        assert self.post("undo", **self.undo_form(view, **cells)).status == 303
+
     def listed(self, view, **arguments):
         """Give the rows of a queue's list, as words."""
         items = re.findall(r"<li><a .*?<span>(.*?)<small class=", self.get(view, **arguments).text, flags=re.DOTALL)

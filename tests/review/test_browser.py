@@ -168,6 +168,65 @@ def test_by_mouse_with_an_alternative_and_a_failed_write(browser, page, decision
     assert browser.text("#proposal h1") == statement
 
 
+def test_a_double_click_decides_one_proposal(browser, sheet, page, decisions):
+    browser.get(page.server.url + "suggestions")
+    first, box = browser.text("#proposal h1"), browser.find("button.reject").rect
+    for count in (1, 2):  # the second click comes once the next proposal is shown
+        for kind in ("mousePressed", "mouseReleased"):
+            event = {"type": kind, "x": box["x"] + 9, "y": box["y"] + 9, "button": "left", "clickCount": count}
+            browser.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+        browser.wait(lambda: browser.text("#proposal h1") != first)
+        box = browser.find("button.reject").rect
+    browser.press("j")
+    assert len(read_decisions(decisions)) == 1
+
+
+def test_undo_under_a_filter_shows_the_row_and_says_so(browser, sheet, page, decisions):
+    browser.get(page.server.url + "suggestions")
+    browser.find("#proposal")
+    browser.press("r")
+    browser.get(page.server.url + "suggestions?under=fish")
+    browser.press("u")
+    assert browser.text("#undone") == "Undone. It was: reject: add red bird is_a bird"
+    assert (browser.text("#proposal h1"), len(read_decisions(decisions))) == ("red bird is a bird", 0)
+
+
+def test_a_better_parent_can_be_chosen_undone_and_chosen_again(browser, page, predictor, decisions, edge):
+    proposal_table([wrong := edge("blue fish", "bird", "remove")]).to_csv(decisions, sep="\t", index=False)
+    suggestions = page.listed("suggestions")
+    browser.get(page.server.url + "audit")
+    browser.find("[name=instead]").click()
+    assert browser.text(".last b") == "Accepted:"
+    browser.press("u")
+    assert browser.text("#proposal .top > div") == "REMOVE blue fish is a bird"
+    assert page.listed("suggestions") == suggestions
+    assert not any(words.startswith("add") for words in page.listed("audit"))
+    browser.find("li + li [name=instead]").click()
+    assert browser.text(".last b") == "Accepted:"
+    assert wrong.edge in predictor.outcome(decisions).removed
+
+
+def test_a_download_is_held_back_if_it_lacks_what_the_page_has_not_told_of(browser, page, edge):
+    page.get("audit")
+    page.post("decide", row=edge("green fish", "white bird"), verb="accept")
+    browser.get(page.server.url + "decisions")
+    assert browser.text("#downloads li:nth-child(2) p") == "It holds every accepted change."
+    page.post("decide", row=page.shown("audit", finding="redundant"), verb="accept")  # in another tab
+    browser.find("[aria-label='Download ROBOT template']").click()
+    assert browser.text("#changed").startswith("Nothing was downloaded.")
+    assert "a ROBOT template can only add" in browser.text("#downloads details[open]")
+    assert not (browser.downloads / "changes.robot.tsv").exists()
+    browser.find("[aria-label='Download ROBOT template']").click()
+    browser.wait((browser.downloads / "changes.robot.tsv").exists)
+
+    page.post("new", name="pink bird", parent="bird")
+    page.post("decide", row=next(x for x in page.rows("requests") if x.finding == "suggested parent"), verb="accept")
+    browser.get(page.server.url + "decisions")
+    browser.find("[name=first_id]").send_keys("0100000")
+    browser.find("[aria-label='Download ROBOT template']").click()
+    assert browser.text("#failure").startswith("Not downloaded. The first id must have a prefix")
+
+
 @pytest.mark.parametrize(("scheme", "background"), [("light", "255, 255, 255"), ("dark", "21, 24, 28")])
 def test_every_view_fits_runs_no_text_and_fetches_nothing(browser, page, edge, scheme, background):
     page.get("audit")

@@ -5,18 +5,21 @@ import html
 import json
 import os
 import queue
+import re
 import socket
 import urllib.parse
 import webbrowser
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
+import pandas as pd
 import pytest
 
 from pykeen_ate import InputError, Predictor
 from pykeen_ate.curation.decisions import read_decisions
-from pykeen_ate.curation.proposals import Proposal
-from pykeen_ate.review import ReviewServer, questions
+from pykeen_ate.curation.proposals import Proposal, proposal_table
+from pykeen_ate.graph.schema import Schema
+from pykeen_ate.review import ReviewServer, queues, views
 from pykeen_ate.review.guard import MAX_REQUEST_BYTES
 from pykeen_ate.review.search import SearchIndex
 from pykeen_ate.text.table import TextRecord, TextTable
@@ -61,7 +64,7 @@ def test_an_accepted_edge_counts_at_once_and_undo_takes_it_back(sheet, page, pre
     assert {redundant, opposite}.isdisjoint(page.listed("suggestions", under="fish"))
     assert "red fish" in page.get("term", id=IDS["green fish"]).text.partition('class="edges"')[2].partition("</dl>")[0]
     assert predictor.explain("red fish", "is_a", "green fish").known == ""
-    page.post("undo", row=row)
+    page.undo("suggestions")
     assert decided(decisions) == []
     assert {redundant, opposite} <= set(page.listed("suggestions", under="fish"))
 
@@ -70,7 +73,7 @@ def test_a_skipped_row_goes_last_and_is_not_written(page, decisions):
     first = page.shown("suggestions")
     page.post("decide", row=first, verb="skip")
     assert page.shown("suggestions").key != first.key
-    page.post("undo", row=first)
+    page.undo("suggestions")
     assert page.shown("suggestions").key == first.key
     assert not decisions.exists()
 
@@ -82,14 +85,14 @@ def test_choosing_an_alternative_rejects_the_proposal_unless_that_follows(page, 
     page.post("decide", row=edge("red fish", "fish"), instead=better)
     chosen = [("accept", "red bird", "bird"), ("reject", "red bird", "fish"), ("accept", "red fish", "green fish")]
     assert decided(decisions) == chosen
-    page.post("undo", row=edge("red bird", "bird"))
+    page.undo("decisions", head_name="red bird", tail_name="bird")
     assert decided(decisions) == chosen[2:]
 
 
 def test_a_merge_can_be_turned_around(page, decisions, predictor):
     row = Proposal("merge", IDS["red fish"], "", IDS["green fish"], finding="duplicate")
     page.post("decide", row=row, instead=predictor.alternatives(row)[0])
-    assert read_decisions(decisions).merged == {IDS["green fish"]: IDS["red fish"]}
+    assert predictor.outcome(decisions).merged == {IDS["green fish"]: IDS["red fish"]}
     assert len(decided(decisions)) == 1
 
 
@@ -127,7 +130,7 @@ def test_a_slow_or_failing_queue_says_so_and_holds_up_no_decision(serve, decisio
         raise InputError("This model cannot suggest.")
 
     may_end = Event()
-    monkeypatch.setattr(questions, "QUEUE_LENGTH", 7)
+    monkeypatch.setattr(queues, "QUEUE_LENGTH", 7)
     monkeypatch.setattr(Predictor, "suggest", suggest)
     page = serve()
     assert "Looking for missing links" in page.send(page.url.path + "suggestions").text
@@ -204,6 +207,150 @@ def test_a_write_that_fails_is_shown_as_failed(page, decisions, monkeypatch):
     assert (reply.status, "Not saved" in reply.text, "No space left" in reply.text) == (500, True, True)
     assert not decisions.exists()
     assert page.shown("suggestions").key == row.key
+
+
+def test_undo_in_an_old_tab_erases_no_newer_decision(serve, decisions, edge):
+    old, new = serve(), serve()
+    old.post("decide", row=edge("red bird", "fish"), verb="reject")
+    form = old.undo_form("suggestions")
+    new.undo("decisions")
+    new.post("decide", row=edge("red bird", "fish"), verb="reject")
+    assert old.post("undo", **form).status == 409
+    assert decided(decisions) == [("reject", "red bird", "fish")]
+
+
+def test_a_row_that_was_typed_by_names_can_be_decided_on_the_page(page, decisions, edge):
+    decisions.write_text(typed := "head\trelation\ttail\tdecision\nred bird\tis a\tBird\taccept\n")
+    reply = page.post("decide", row=edge("red bird", "bird"), verb="reject")
+    assert (reply.status, "accepted meanwhile" in reply.text, decisions.read_text()) == (409, True, typed)
+    page.undo("decisions")
+    assert page.post("decide", row=edge("red bird", "bird"), verb="reject").status == 303
+    assert decisions.read_text() == typed.replace("accept", "reject")
+
+
+def test_an_old_copy_cannot_turn_a_rejection_into_an_acceptance(page, predictor, decisions, edge):
+    page.post("decide", row=edge("red bird", "green bird", replaces=["animal"]), verb="accept")
+    old_copy = decisions.read_bytes()
+    page.undo("decisions")
+    page.post("decide", row=edge("red bird", "green bird"), verb="reject")
+    decisions.write_bytes(old_copy)
+    with pytest.raises(InputError, match="you rejected it on the review page"):
+        predictor.export(decisions, "kgcl")
+    text = page.get("decisions").text
+    assert ("where the file now says accept" in text, "Download KGCL" in text) == (True, False)
+    page.post("restore", verb="restore", lost=text.partition('name="lost" value="')[2].partition('"')[0])
+    assert decided(decisions) == [("reject", "red bird", "green bird")]
+
+
+# What is shown is what is exported.
+
+
+def test_also_removes_leaves_out_an_edge_that_is_to_stay(sheet, page, predictor, decisions, edge):
+    assert "Also removes" in page.get("suggestions").text
+    page.post("decide", row=edge("red bird", "animal", "remove"), verb="reject")
+    assert page.shown("suggestions").tail_name == "bird"
+    assert "Also removes" not in page.get("suggestions").text
+    assert predictor.suggest(decisions=decisions).query("head_name == 'red bird'")["replaces"].tolist()[:1] == [""]
+
+
+def test_the_page_says_what_returns_and_what_waits(page, decisions, edge):
+    rows = [edge(MARKUP, "snail", "remove"), edge("blue fish", "bird", "remove")]
+    proposal_table(rows).to_csv(decisions, sep="\t", index=False)
+    page.post("decide", row=page.shown("audit", finding="redundant"), verb="accept")
+    assert re.search("Also adds</b>.*is a</span> animal</ins>", page.get("audit").text, flags=re.DOTALL)
+    page.post("decide", row=rows[0], verb="accept")
+    assert "blue fish would have no parent left" in page.get("audit").text
+    page.post("decide", row=rows[1], verb="accept")
+    assert page.get("download/kgcl").text == f"delete edge {IDS[MARKUP]} rdfs:subClassOf {IDS['snail']}\n"
+    assert "It holds every accepted change" not in page.get("decisions").text
+
+
+def test_a_merge_that_makes_a_cycle_or_an_orphan_is_not_offered(page, predictor):
+    cycle, orphan, sound = (
+        Proposal("merge", IDS[gone], "", IDS[kept])
+        for gone, kept in [("green bird", "animal"), ("animal", "bird"), ("bird", "animal")]
+    )
+    assert predictor.open_proposals([cycle, orphan, sound]) == [sound]
+    assert predictor.alternatives(sound) == []
+    assert page.post("decide", row=cycle, verb="accept").status == 409
+
+
+PINK = {"name": "pink bird", "definition": "A bird.", "parent": "bird"}
+
+
+def accept_parent(page, parent):
+    row = next(row for row in page.rows("requests") if (row.action, row.tail_name) == ("add", parent))
+    assert page.post("decide", row=row, verb="accept").status == 303
+    return row
+
+
+@pytest.mark.parametrize("first", ["A bird.", ""])
+@pytest.mark.parametrize("is_undone", [True, False])
+def test_a_retyped_term_is_exported_with_its_new_text(page, first, is_undone):
+    page.post("new", **PINK | {"definition": first, "synonyms": "rosy bird"})
+    accept_parent(page, "bird")
+    if is_undone:
+        page.undo("requests")
+    page.post("new", **PINK | {"definition": "A bird that is pink.", "synonyms": "rosy bird" * is_undone})
+    if is_undone:
+        accept_parent(page, "bird")
+    assert page.get("download/kgcl").text.splitlines()[1:3] == [
+        "add definition 'A bird that is pink.' to new:pink_bird",
+        "create exact synonym 'rosy bird' for new:pink_bird",
+    ]
+
+
+def test_place_says_that_the_decisions_text_counts(page, predictor, decisions):
+    page.post("new", **PINK)
+    accept_parent(page, "bird")
+    table = predictor.place(pd.DataFrame([PINK | {"definition": "Another."}]), decisions=decisions)
+    assert "the decisions have another definition" in table.attrs["problems"][0]
+
+
+def test_a_request_is_found_and_leaves_its_queue_once_it_is_placed(page):
+    page.post("new", **PINK)
+    assert "request</span>" in page.get("search", q="pink").text
+    assert "This is a request" in page.get("term", id="new:pink_bird").text
+    assert sum(row.finding.endswith("parent") for row in page.rows("requests")) > 1
+    accept_parent(page, "bird")
+    assert {row.finding for row in page.rows("requests")} <= {"child", "relation"}
+
+
+def test_a_suggested_parent_never_vanishes(page):
+    page.post("new", name="green birds", definition="A bird that is green.", parent="green bird")
+    rows = {row.finding: row for row in reversed(page.rows("requests"))}
+    assert (rows["duplicate"].tail_name, rows["duplicate"].probability > 0.5) == ("green bird", True)
+    assert rows["suggested parent"].evidence.startswith("The suggested parent may be the same term")
+    page.post("new", **PINK | {"parent": "brid"})
+    assert "pink bird: its suggested parent was not judged" in page.get("requests").text
+
+
+def test_a_merged_term_looks_merged(page):
+    page.post("decide", row=Proposal("merge", IDS["red fish"], "", IDS["green fish"]), verb="accept")
+    gone, kept = (page.get("term", id=IDS[name]).text for name in ("red fish", "green fish"))
+    assert ("Merged into <a" in gone, "Predict what it lacks" in gone, "Merged into it" in kept) == (True, False, True)
+    assert "merged into green fish" in page.get("search", q="red fish").text
+
+
+@pytest.mark.parametrize("query", ["X:9", "https://example.org/x/1", "<http://purl.obolibrary.org/obo/GO_0000002>"])
+def test_search_knows_former_ids_and_iris(query):
+    schema = Schema(name="x", entity_ids={"X:9": "X:1", "GO:0000002": "X:1"}, prefixes={"X": "https://example.org/x/"})
+    assert SearchIndex([TextRecord("X:1"), TextRecord("X:2")], schema).find(query) == [TextRecord("X:1")]
+
+
+def test_a_terms_page_says_what_it_does_not_show(page, monkeypatch):
+    monkeypatch.setattr(views, "_PAGE_ROWS", 2)
+    short, whole = (page.get("term", id=IDS["bird"], **options).text for options in ({}, {"all": 1}))
+    assert (short.count(" more</a>"), whole.count(" more</a>")) == (2, 0)
+    assert all(f">{colour} bird</a>" in whole for colour in COLOURS[1:])
+
+
+def test_the_download_tells_of_a_row_about_an_unknown_term(page, decisions):
+    rows = ["red bird\tis_a\tbird\taccept", "unicorn\tis_a\tbird\treject"]
+    decisions.write_text("\n".join(["head\trelation\ttail\tdecision", *rows]))
+    text = page.get("decisions").text
+    assert "It holds every accepted change" not in text
+    assert "line 3: left out the decision to add unicorn is_a bird" in text
 
 
 # It is private.

@@ -43,6 +43,14 @@ def test_the_report_opens_with_what_a_curator_can_act_on(predictor, tmp_path):
     assert not re.search("<(script|img|link)", source)
 
 
+def test_the_report_counts_the_release_and_the_decisions_apart(predictor, edge, tmp_path):
+    decided = copy.copy(predictor)
+    decided.set_decisions(proposal_table([edge("red bird", "green fish")]).assign(decision="accept"))
+    source = decided.report(tmp_path / "report.html", k=1).read_text(encoding="utf-8")
+    assert f"and {len(predictor.facts)} edges of 1 relation" in source
+    assert "not part of this release. They add 0 term(s) and 1 edge(s), remove 0 edge(s)" in source
+
+
 def test_the_export_command_prints_the_file_and_warns_of_the_rest(run, decisions, edge):
     rows = [edge("red bird", "bird", replaces=["animal"])]
     proposal_table(rows).assign(decision="accept").to_csv(decisions, sep="\t", index=False)

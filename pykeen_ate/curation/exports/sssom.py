@@ -8,8 +8,10 @@ import uuid
 
 import pandas as pd
 
-from pykeen_ate.curation.exports.changes import Changes
+from pykeen_ate.curation.decisions.draft import Change
+from pykeen_ate.curation.exports.patch import InexpressibleError, Patch
 from pykeen_ate.curation.identifiers import is_provisional, is_url, prefix_url, split_curie
+from pykeen_ate.curation.proposals import MERGE
 from pykeen_ate.curation.tables import export_table
 
 __all__ = ["write_sssom"]
@@ -17,36 +19,34 @@ __all__ = ["write_sssom"]
 _COLUMNS = ["subject_id", "subject_label", "predicate_id", "object_id", "object_label", "mapping_justification"]
 _BUILT_IN = {"semapv": "https://w3id.org/semapv/vocab/", "skos": "http://www.w3.org/2004/02/skos/core#"}
 _PLACEHOLDER = "https://example.org/{}/"
-_ONLY_MERGES = "SSSOM holds merges only. KGCL can express it."
 
 
-def write_sssom(changes: Changes) -> str:
+def write_sssom(patch: Patch) -> str:
     """Give the metadata as commented YAML, and then a row for each merge, from the duplicate to what remains."""
     prefixes = dict(_BUILT_IN)
 
     def curie(id_: str) -> str:
+        id_ = patch.schema.iris.get(id_, id_)
         if is_url(id_):
             local = re.split("[/#]", id_)[-1]
             start = id_.removesuffix(local)
             prefix = next((name for name, url in prefixes.items() if url == start), f"ns{len(prefixes) - 1}")
         elif parts := split_curie(id_):
             prefix, local = parts
-            start = prefix_url(id_, changes.schema) or _PLACEHOLDER.format(prefix)
+            start = prefix_url(id_, patch.schema) or _PLACEHOLDER.format(prefix)
         else:
             prefix, local, start = "local", urllib.parse.quote(id_, safe=""), _PLACEHOLDER.format("local")
         if prefix not in prefixes and start == _PLACEHOLDER.format(prefix) and not is_provisional(id_):
-            changes.report(None, f"the IRI of {id_!r} is unknown, so curie_map has a placeholder for {prefix!r}.")
+            patch.remark(f"the IRI of {id_!r} is unknown, so curie_map has a placeholder for {prefix!r}.")
         prefixes.setdefault(prefix, start)
         return f"{prefix}:{local}"
 
+    outcome = patch.restrict(_check)
+    pairs = [map(outcome.record, pair) for pair in outcome.merged.items()]
     rows = [
         (curie(gone.id), gone.label, "skos:exactMatch", curie(kept.id), kept.label, "semapv:ManualMappingCuration")
-        for gone, kept, *_ in changes.merges
+        for gone, kept in pairs
     ]
-    for edge, row in changes.added:
-        changes.report(row, f"left out {changes.describe(edge)}: {_ONLY_MERGES}")
-    changes.report_removals(_ONLY_MERGES)
-
     table = io.StringIO()
     export_table(pd.DataFrame(rows, columns=_COLUMNS), table)
     # A string in JSON is one in YAML too.
@@ -57,3 +57,8 @@ def write_sssom(changes: Changes) -> str:
         "license: https://w3id.org/sssom/license/unspecified",
     ]
     return "".join(f"#{line}\n" for line in metadata) + table.getvalue()
+
+
+def _check(change: Change) -> None:
+    if change.action != MERGE:
+        raise InexpressibleError("SSSOM holds merges only.")

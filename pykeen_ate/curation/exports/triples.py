@@ -4,22 +4,27 @@ import io
 
 import pandas as pd
 
-from pykeen_ate.curation.exports.changes import Changes
-from pykeen_ate.curation.proposals import Edge
+from pykeen_ate.curation.decisions.draft import Change
+from pykeen_ate.curation.exports.patch import InexpressibleError, Patch
+from pykeen_ate.curation.proposals import MERGE, REMOVE, Edge
 from pykeen_ate.curation.tables import export_table
 
 __all__ = ["write_triples"]
 
-_ONLY_EDGES = "plain triples can only add edges. KGCL can express it."
+_ONLY_EDGES = "plain triples can only add edges."
 
 
-def write_triples(changes: Changes) -> str:
+def write_triples(patch: Patch) -> str:
     """Give a header and a row for each edge. A removal is never written, since a reader would take it for a fact."""
-    for term in changes.new_terms:
-        changes.report(None, f"left out the text of the new term {term.label} ({term.id}): {_ONLY_EDGES}")
-    changes.report_removals(_ONLY_EDGES)
-    changes.report_merges(_ONLY_EDGES)
-    changes.report_provisional_ids()
+    outcome = patch.restrict(_check)
+    for term in outcome.new_terms:
+        patch.remark(f"left out the text of the new term {term.label}: {_ONLY_EDGES}")
+    rows = [(patch.id(head), relation, patch.id(tail)) for head, relation, tail in outcome.added]
     text = io.StringIO()
-    export_table(pd.DataFrame([change.edge for change in changes.added], columns=Edge._fields), text)
+    export_table(pd.DataFrame(rows, columns=Edge._fields), text)
     return text.getvalue()
+
+
+def _check(change: Change) -> None:
+    if change.action in {REMOVE, MERGE}:
+        raise InexpressibleError(_ONLY_EDGES)

@@ -19,6 +19,7 @@ from pykeen_ate.datasets.readers.ontology import (
     to_curie,
 )
 from pykeen_ate.datasets.readers.records import replacements
+from pykeen_ate.datasets.readers.serialization import obo_serialization
 from pykeen_ate.datasets.readers.stated import StatedGraph
 from pykeen_ate.errors import InputError, require_extra
 from pykeen_ate.graph.schema import Schema
@@ -61,7 +62,8 @@ def read_obo(path: Path, *, notes: list[str]) -> StatedGraph:
     """Read terms with their names, definitions and synonyms, and ``is_a`` and other relationships as edges."""
     unused: collections.Counter[str] = collections.Counter()
     header: dict[str, str] = {}
-    terms, typedefs = _parse(path, "\n".join([*_wanted_lines(path, header, unused), ""]))
+    text = decode(path)
+    terms, typedefs = _parse(path, "\n".join([*_wanted_lines(path, text, header, unused), ""]))
     schema = _schema(header, terms, typedefs)
     metadata = set(_flagged(typedefs, "is_metadata_tag"))
     edges = []
@@ -80,13 +82,14 @@ def read_obo(path: Path, *, notes: list[str]) -> StatedGraph:
         individuals=tuple(head for head, relation, _ in edges if relation == INSTANCE_OF),
     )
     entities, relations = ([_record(*stanza) for stanza in stanzas.items()] for stanzas in (terms, typedefs))
-    return build_graph(str(path), edges, entities, relations, schema, notes)
+    graph = build_graph(str(path), edges, entities, relations, schema, notes)
+    return dataclasses.replace(graph, schema=graph.schema | obo_serialization(text, graph, _weakening_qualifier))
 
 
-def _wanted_lines(path: Path, header: dict[str, str], unused: collections.Counter[str]) -> Iterator[str]:
+def _wanted_lines(path: Path, text: str, header: dict[str, str], unused: collections.Counter[str]) -> Iterator[str]:
     """Blank the lines that we do not use, so that a flaw in a date or a cross-reference does not stop the parser."""
     stanza = None
-    for number, line in enumerate(map(str.strip, decode(path).split("\n")), start=1):
+    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
         clause = _CLAUSE.fullmatch(line)
         tag, value = (clause[1].lower(), clause[2]) if clause else ("", "")
         if (old := _OLD_SYNONYM.fullmatch(tag)) and (quoted := _QUOTED.match(value)):

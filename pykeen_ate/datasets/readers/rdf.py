@@ -1,6 +1,7 @@
 """RDF, SKOS and OWL statements to edges, text and declarations."""
 
 import collections
+import dataclasses
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -35,6 +36,7 @@ from pykeen_ate.datasets.readers.rdf_terms import (
     is_blank,
 )
 from pykeen_ate.datasets.readers.records import replacements
+from pykeen_ate.datasets.readers.serialization import rdf_serialization
 from pykeen_ate.datasets.readers.stated import StatedGraph
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.schema import Schema
@@ -83,7 +85,8 @@ def read_rdf(path: Path, *, language: str, notes: list[str]) -> StatedGraph:
     if rdf.unused:
         notes.append(f"{path}: did not use the statements with {list_counts(rdf.unused)}")
     renamed = [(rdf.id(head), rdf.id(relation), rdf.id(tail)) for head, relation, tail in edges]
-    return build_graph(str(path), renamed, entities, [rdf.record(iri) for iri in rdf.properties], schema, notes)
+    graph = build_graph(str(path), renamed, entities, [rdf.record(iri) for iri in rdf.properties], schema, notes)
+    return dataclasses.replace(graph, schema=graph.schema | rdf_serialization(rdf.statements, edges, rdf.id, graph))
 
 
 class _Ontology:

@@ -62,7 +62,10 @@ async function act(work, failure, waiting) {
 }
 
 async function visit(address, body) {
-  const response = await call(address, body);
+  await display(await call(address, body));
+}
+
+async function display(response) {
   const page = parse(await response.text());
   const isSameView = new URL(response.url).pathname === location.pathname;
   history[isSameView ? "replaceState" : "pushState"](null, "", response.url);
@@ -71,6 +74,8 @@ async function visit(address, body) {
 
 async function download(address) {
   const response = await call(address);
+  // The server sends the view again if the file would lack something that this one does not tell of.
+  if (response.redirected) return display(response);
   const link = document.createElement("a");
   link.href = URL.createObjectURL(await response.blob());
   link.download = response.headers.get("Content-Disposition").split("filename=")[1];
@@ -129,6 +134,8 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("click", (event) => {
+  // By the second half of a double click, the button may belong to the next proposal.
+  if (event.detail > 1 && event.target.closest("button")) return event.preventDefault();
   const link = event.target.closest("a");
   if (link?.origin !== location.origin || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();

@@ -1,4 +1,4 @@
-"""The slow questions to a predictor, which are asked one at a time and never hold up a decision."""
+"""The queues of proposals. A background thread asks the model for them, so that no decision waits for it."""
 
 import contextlib
 import copy
@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from pykeen_ate.curation import Predictor
+from pykeen_ate.curation import BasePredictor
 from pykeen_ate.curation.audit import UNLIKELY
 from pykeen_ate.curation.decisions import Decisions
 from pykeen_ate.curation.proposals import Proposal, table_proposals
@@ -23,7 +23,7 @@ from pykeen_ate.datasets.readers.files import read_bytes
 from pykeen_ate.errors import InputError
 from pykeen_ate.storage import atomic_file, cache_directory
 
-__all__ = ["AUDIT", "PREDICTIONS", "REQUESTS", "SUGGESTIONS", "Answer", "Questions"]
+__all__ = ["AUDIT", "PREDICTIONS", "REQUESTS", "SUGGESTIONS", "Queue", "QueueWorker"]
 
 logger = logging.getLogger(__name__)
 
@@ -40,32 +40,32 @@ def _worth_a_look(findings: pd.DataFrame) -> pd.DataFrame:
 
 
 @dataclasses.dataclass(frozen=True)
-class Answer:
+class Queue:
     """A queue's proposals before any decision, and what went wrong in finding them."""
 
     rows: list[Proposal] = dataclasses.field(default_factory=list)
     problems: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def from_table(cls, table: pd.DataFrame) -> "Answer":
+    def from_table(cls, table: pd.DataFrame) -> "Queue":
         """Take what the predictor gave."""
         return cls(table_proposals(table), list(table.attrs.get("problems", ())))
 
 
-class Questions:
+class QueueWorker:
     """Fills the queues in the background, from the cache if it can, and lends out a predictor of its own.
 
     The queues are found as if nothing had been decided. So they can be kept, and an undone decision's row returns.
     """
 
-    def __init__(self, predictor: Predictor, requests: Path | None, num_decisions: int) -> None:
+    def __init__(self, predictor: BasePredictor, requests: Path | None, num_decisions: int) -> None:
         self._predictor, self._lock, self._stopped = copy.copy(predictor), threading.Lock(), threading.Event()
         #: The queues that are ready.
-        self.answers = {} if requests else {REQUESTS: Answer()}
+        self.ready = {} if requests else {REQUESTS: Queue()}
         #: The queue that is being worked on.
         self.busy_with: str | None = None
         k = QUEUE_LENGTH * (1 + num_decisions // QUEUE_LENGTH)
-        self._jobs: dict[str, tuple[bytes, Callable[[Predictor], pd.DataFrame]]] = {
+        self._jobs: dict[str, tuple[bytes, Callable[[BasePredictor], pd.DataFrame]]] = {
             SUGGESTIONS: (str(k).encode(), lambda own: own.suggest(k)),
             AUDIT: (str(k).encode(), lambda own: _worth_a_look(own.audit(k))),
         }
@@ -83,7 +83,7 @@ class Questions:
         for name in self._jobs:
             with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # it is missing, or damaged
                 stored = json.loads(self._cache_file(name).read_bytes())
-                self.answers[name] = Answer([*map(Proposal.from_cells, stored["rows"])], stored["problems"])
+                self.ready[name] = Queue([*map(Proposal.from_cells, stored["rows"])], stored["problems"])
         threading.Thread(target=self._work, name="review queues", daemon=True).start()
 
     def stop(self) -> None:
@@ -91,7 +91,7 @@ class Questions:
         self._stopped.set()
 
     @contextlib.contextmanager
-    def predictor(self, decisions: Decisions | None) -> Iterator[Predictor]:
+    def predictor(self, decisions: Decisions | None) -> Iterator[BasePredictor]:
         """Wait for the predictor, and give it with these decisions counted."""
         with self._lock:
             self._predictor.set_decisions(decisions)
@@ -99,19 +99,19 @@ class Questions:
 
     def _work(self) -> None:
         for name, (_, ask) in self._jobs.items():
-            if name in self.answers or self._stopped.is_set():
+            if name in self.ready or self._stopped.is_set():
                 continue
             self.busy_with = name
             try:
                 with self.predictor(None) as predictor:
-                    answer = Answer.from_table(ask(predictor))
-                self._store(name, answer)
+                    queue = Queue.from_table(ask(predictor))
+                self._store(name, queue)
             except InputError as error:
-                answer = Answer(problems=[str(error)])
+                queue = Queue(problems=[str(error)])
             except Exception as error:
                 logger.exception("The queue %r could not be made.", name)
-                answer = Answer(problems=[f"This queue could not be made: {error!r}. The terminal has the details."])
-            self.answers[name], self.busy_with = answer, None
+                queue = Queue(problems=[f"This queue could not be made: {error!r}. The terminal has the details."])
+            self.ready[name], self.busy_with = queue, None
         if not self._stopped.is_set():
             self._warm_up()
 
@@ -122,8 +122,8 @@ class Questions:
             definition = f"{term.description} {time.ctime()}"  # a text that the cache of vectors cannot have
             predictor.place(pd.DataFrame([{"name": term.label, "definition": definition}]))
 
-    def _store(self, name: str, answer: Answer) -> None:
-        content = {"rows": [row.to_cells() for row in answer.rows], "problems": answer.problems}
+    def _store(self, name: str, queue: Queue) -> None:
+        content = {"rows": [row.to_cells() for row in queue.rows], "problems": queue.problems}
         try:
             with atomic_file(self._cache_file(name)) as draft:
                 draft.write_text(json.dumps(content), encoding="utf-8")
@@ -136,7 +136,7 @@ class Questions:
 
     @cached_property
     def _fingerprint(self) -> bytes:
-        """A hash of all that the answers depend on: our code, the text, the facts and the weights."""
+        """A hash of all that the queues depend on: our code, the text, the facts and the weights."""
         predictor, graph = self._predictor, self._predictor.graph
         digest = hashlib.sha256(repr((CACHE_FORMAT, predictor.entities.digest, graph.relations.digest)).encode())
         # The version's number is not enough, since the package is installed from a clone.
