@@ -1,4 +1,4 @@
-"""Fit the weights with which `place` and `audit` recognise duplicates, and print them for `curation/duplicates.py`.
+"""Fit the weights with which `place` and `audit` recognise duplicates, and print them for `curation/proposing/duplicates.py`.
 
     python examples/benchmarks/fit_duplicates.py DATA
 
@@ -22,8 +22,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from pykeen_ate.curation.duplicates import SHARE_OF_REQUESTS, shares_of, summarize
-from pykeen_ate.curation.likeness import Likeness
+from pykeen_ate.curation.proposing.duplicates import SHARE_OF_REQUESTS, shares_of, summarize
+from pykeen_ate.curation.proposing.likeness import Likeness
 from pykeen_ate.datasets import read_text_table
 from pykeen_ate.fusion import Text
 from pykeen_ate.nn.text_vectors import FrozenText

@@ -62,7 +62,7 @@ class Output:
 
     def write_table(self, table: "pd.DataFrame") -> None:
         """Align a table for a terminal. Otherwise write it as TSV, or as CSV if the file's name ends in ``.csv``."""
-        from pykeen_ate.curation.tables import export_table, format_table
+        from pykeen_ate.curation.common.tables import export_table, format_table
 
         if self.is_terminal:
             click.echo(format_table(table))

@@ -82,7 +82,7 @@ def predict(output: Output, **query: Any) -> None:
         table = table.drop(columns=["head", "relation", "tail", "name", "description"])
     output.write_table(table)
     if "question" not in table and (known := table.attrs.get("known")):
-        from pykeen_ate.curation.tables import printable
+        from pykeen_ate.curation.common.tables import printable
 
         names = printable(", ".join(known[:5])) + (" and more" if len(known) > 5 else "")
         click.echo(f"Left out {len(known):,} known answer(s): {names}", err=True)

@@ -147,8 +147,8 @@ def _describe_coverage(dataset: "TextDataset") -> str:
 
 
 def _print_results(predictor: "Predictor") -> None:
-    from pykeen_ate.curation.assessment import inline_intervals
-    from pykeen_ate.curation.tables import format_table
+    from pykeen_ate.curation.common.tables import format_table
+    from pykeen_ate.curation.reporting.assessment import inline_intervals
 
     assessment = predictor.assess()
     tables = {

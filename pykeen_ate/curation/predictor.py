@@ -12,17 +12,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pykeen_ate.curation import audit, placement, suggestions, vectors, verdicts
-from pykeen_ate.curation.assessment import Assessment
-from pykeen_ate.curation.candidates import Among, of_types
-from pykeen_ate.curation.decisions import Decisions, DecisionSource, DecisionSources, Outcome, read_decisions
-from pykeen_ate.curation.editing import with_edges, with_new_entities
-from pykeen_ate.curation.explanation import Explanation
-from pykeen_ate.curation.exports import Export, export
-from pykeen_ate.curation.knowledge import Edits, Knowledge, KnowledgeBase
-from pykeen_ate.curation.names import Names
-from pykeen_ate.curation.proposals import Proposal, proposal_table, table_proposals
-from pykeen_ate.curation.questions import (
+from pykeen_ate.curation import vectors
+from pykeen_ate.curation.answers import verdicts
+from pykeen_ate.curation.answers.candidates import Among, of_types
+from pykeen_ate.curation.answers.editing import with_edges, with_new_entities
+from pykeen_ate.curation.answers.explanation import Explanation
+from pykeen_ate.curation.answers.knowledge import Edits, Knowledge, KnowledgeBase
+from pykeen_ate.curation.answers.questions import (
     OneOrMore,
     Questions,
     as_list,
@@ -31,11 +27,17 @@ from pykeen_ate.curation.questions import (
     find_triples,
     is_several,
 )
-from pykeen_ate.curation.report import render_report
-from pykeen_ate.curation.requests import read_requests
-from pykeen_ate.curation.suggestions import MAX_QUERIES
-from pykeen_ate.curation.surroundings import Surroundings
-from pykeen_ate.curation.update import update
+from pykeen_ate.curation.common.names import Names
+from pykeen_ate.curation.common.proposals import Proposal, proposal_table, table_proposals
+from pykeen_ate.curation.decisions import Decisions, DecisionSource, DecisionSources, Outcome, read_decisions
+from pykeen_ate.curation.exports import Export, export
+from pykeen_ate.curation.pages.surroundings import Surroundings
+from pykeen_ate.curation.proposing import audit, placement, suggestions
+from pykeen_ate.curation.proposing.requests import read_requests
+from pykeen_ate.curation.proposing.suggestions import MAX_QUERIES
+from pykeen_ate.curation.reporting.assessment import Assessment
+from pykeen_ate.curation.reporting.report import render_report
+from pykeen_ate.curation.updating.update import update
 from pykeen_ate.datasets.readers import Columns, TableSource, TextSource
 from pykeen_ate.errors import InputError
 from pykeen_ate.fusion import Advisor

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import NamedTuple
 
+from pykeen_ate.curation.common.proposals import ACCEPT, ADD, MERGE, Edge, Proposal
 from pykeen_ate.curation.decisions import Outcome, apply_decisions
 from pykeen_ate.curation.decisions.draft import CYCLE, Change
-from pykeen_ate.curation.proposals import ACCEPT, ADD, MERGE, Edge, Proposal
 from pykeen_ate.errors import InputError
 
 __all__ = ["Effect", "effect_of"]

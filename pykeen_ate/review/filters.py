@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from pykeen_ate.curation.proposals import Proposal
+from pykeen_ate.curation.common.proposals import Proposal
 from pykeen_ate.errors import InputError
 from pykeen_ate.review.session import Session
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pykeen_ate.curation.identifiers import iri_of
+from pykeen_ate.curation.common.identifiers import iri_of
 from pykeen_ate.datasets.readers.ontology import shorten
 from pykeen_ate.graph.schema import Schema
 from pykeen_ate.text.table import TextRecord

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import pandas as pd
 
 from pykeen_ate.curation import BasePredictor
+from pykeen_ate.curation.common.names import Names
+from pykeen_ate.curation.common.proposals import ACCEPT, ADD, ALTERNATIVE, CHOSEN, MERGE, REJECT, Key, Proposal
 from pykeen_ate.curation.decisions import DecisionFile, Decisions, Outcome
-from pykeen_ate.curation.names import Names
-from pykeen_ate.curation.placement import PARENT, SUGGESTED
-from pykeen_ate.curation.proposals import ACCEPT, ADD, ALTERNATIVE, CHOSEN, MERGE, REJECT, Key, Proposal
-from pykeen_ate.curation.requests import read_requests
-from pykeen_ate.curation.surroundings import Surroundings
+from pykeen_ate.curation.pages.surroundings import Surroundings
+from pykeen_ate.curation.proposing.placement import PARENT, SUGGESTED
+from pykeen_ate.curation.proposing.requests import read_requests
 from pykeen_ate.errors import InputError
 from pykeen_ate.mentions.linker import table_language
 from pykeen_ate.review.effects import effect_of

@@ -12,11 +12,11 @@ from flask import request, url_for
 from werkzeug.exceptions import BadRequest, HTTPException, NotFound
 from werkzeug.wrappers import Response
 
+from pykeen_ate.curation.common.identifiers import is_provisional
+from pykeen_ate.curation.common.proposals import ACCEPT, ADD, MERGE, REJECT, REMOVE, Proposal
 from pykeen_ate.curation.decisions import Outcome
 from pykeen_ate.curation.exports import FORMATS, export
-from pykeen_ate.curation.identifiers import is_provisional
-from pykeen_ate.curation.pages import templates
-from pykeen_ate.curation.proposals import ACCEPT, ADD, MERGE, REJECT, REMOVE, Proposal
+from pykeen_ate.curation.pages.rendering import templates
 from pykeen_ate.errors import InputError
 from pykeen_ate.review.effects import effect_of
 from pykeen_ate.review.filters import Filters

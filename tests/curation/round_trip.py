@@ -11,9 +11,9 @@ from pathlib import Path
 
 import networkx as nx
 
+from pykeen_ate.curation.common.proposals import Edge, Proposal
 from pykeen_ate.curation.decisions import Decisions, TermGraph, apply_decisions
 from pykeen_ate.curation.exports import export
-from pykeen_ate.curation.proposals import Edge, Proposal
 from pykeen_ate.datasets.readers.obo import read_obo
 from pykeen_ate.datasets.readers.rdf import read_rdf
 from pykeen_ate.errors import InputError

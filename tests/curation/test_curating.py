@@ -11,7 +11,7 @@ from click.testing import CliRunner
 import pykeen_ate
 from pykeen_ate import InputError
 from pykeen_ate.cli import main
-from pykeen_ate.curation.proposals import PROPOSAL_COLUMNS, table_proposals
+from pykeen_ate.curation.common.proposals import PROPOSAL_COLUMNS, table_proposals
 from tests.curation.bakery import bakery_obo, id_of
 
 SHEET = """Term requests, week 12

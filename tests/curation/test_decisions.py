@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pykeen_ate.curation.common.names import Names
+from pykeen_ate.curation.common.proposals import PROPOSAL_COLUMNS, Edge, Proposal, proposal_table, table_proposals
+from pykeen_ate.curation.common.tables import export_table
 from pykeen_ate.curation.decisions import DecisionFile, read_decisions
-from pykeen_ate.curation.names import Names
-from pykeen_ate.curation.proposals import PROPOSAL_COLUMNS, Edge, Proposal, proposal_table, table_proposals
-from pykeen_ate.curation.tables import export_table
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.schema import Schema
 from pykeen_ate.text.table import TextRecord, TextTable

@@ -8,9 +8,9 @@ import re
 import pytest
 
 from pykeen_ate.curation import exports
+from pykeen_ate.curation.common.names import Names
+from pykeen_ate.curation.common.proposals import Proposal, proposal_table
 from pykeen_ate.curation.decisions import apply_decisions, read_decisions
-from pykeen_ate.curation.names import Names
-from pykeen_ate.curation.proposals import Proposal, proposal_table
 from pykeen_ate.datasets import read_triples
 from pykeen_ate.datasets.readers.obo import read_obo
 from pykeen_ate.errors import InputError

@@ -4,9 +4,9 @@ import dataclasses
 
 import pytest
 
+from pykeen_ate.curation.common.proposals import Key, Proposal
 from pykeen_ate.curation.decisions import apply_decisions
 from pykeen_ate.curation.decisions.outcome import can_merge
-from pykeen_ate.curation.proposals import Key, Proposal
 from pykeen_ate.graph.schema import Schema
 from pykeen_ate.text.table import TextRecord
 from tests.curation.round_trip import decide, edges_of, graph_of

@@ -5,8 +5,8 @@ import itertools
 import pandas as pd
 import pytest
 
-from pykeen_ate.curation.identifiers import provisional_id, split_curie
-from pykeen_ate.curation.requests import find_parents, read_requests
+from pykeen_ate.curation.common.identifiers import provisional_id, split_curie
+from pykeen_ate.curation.proposing.requests import find_parents, read_requests
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 import pykeen_ate
 from pykeen_ate.cli import main
-from pykeen_ate.curation.update import update
+from pykeen_ate.curation.updating.update import update
 from pykeen_ate.runs.saving import read_run
 from pykeen_ate.text.word_vectors import WordVectors
 from tests.toy import NAMES, toy_dataset

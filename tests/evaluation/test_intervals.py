@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
-from pykeen_ate.curation.assessment import inline_intervals
+from pykeen_ate.curation.reporting.assessment import inline_intervals
 from pykeen_ate.evaluation import mean_interval, rank_intervals
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import pytest
 
 import pykeen_ate
-from pykeen_ate.curation.proposals import Edge, Proposal, proposal_table
-from pykeen_ate.curation.tables import export_table
+from pykeen_ate.curation.common.proposals import Edge, Proposal, proposal_table
+from pykeen_ate.curation.common.tables import export_table
 from pykeen_ate.review import ReviewServer
 
 KINDS = ["bird", "fish", "insect", "reptile", "spider", "snail"]

@@ -12,8 +12,8 @@ import re
 import pytest
 
 from pykeen_ate import InputError
-from pykeen_ate.curation.proposals import Edge, Key, Proposal, proposal_table
-from pykeen_ate.curation.tables import export_table
+from pykeen_ate.curation.common.proposals import Edge, Key, Proposal, proposal_table
+from pykeen_ate.curation.common.tables import export_table
 from pykeen_ate.review.session import QUEUES, Session
 from pykeen_ate.review.views import create_app
 from pykeen_ate.text.table import TextRecord

@@ -13,8 +13,8 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
+from pykeen_ate.curation.common.proposals import proposal_table
 from pykeen_ate.curation.decisions import read_decisions
-from pykeen_ate.curation.proposals import proposal_table
 from tests.review.conftest import IDS, MARKUP, PATIENCE_SECONDS
 
 CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")

@@ -16,8 +16,8 @@ import pandas as pd
 import pytest
 
 from pykeen_ate import InputError, Predictor
+from pykeen_ate.curation.common.proposals import Proposal, proposal_table
 from pykeen_ate.curation.decisions import read_decisions
-from pykeen_ate.curation.proposals import Proposal, proposal_table
 from pykeen_ate.graph.schema import Schema
 from pykeen_ate.review import ReviewServer, queues, views
 from pykeen_ate.review.guard import MAX_REQUEST_BYTES

@@ -8,10 +8,10 @@ import pytest
 from click.testing import CliRunner
 
 from pykeen_ate.cli import main
-from pykeen_ate.curation.highlights import highlight
-from pykeen_ate.curation.identifiers import page_of
-from pykeen_ate.curation.proposals import Proposal, proposal_table
-from pykeen_ate.curation.surroundings import Surroundings
+from pykeen_ate.curation.common.identifiers import page_of
+from pykeen_ate.curation.common.proposals import Proposal, proposal_table
+from pykeen_ate.curation.pages.highlights import highlight
+from pykeen_ate.curation.pages.surroundings import Surroundings
 from pykeen_ate.graph.schema import Schema
 from pykeen_ate.text.table import TextRecord
 from tests.review.conftest import IDS, MARKUP

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from pykeen_ate.curation.common.proposals import ADD, MERGE, REMOVE, Edge, Proposal
 from pykeen_ate.curation.decisions.term_graph import TermGraph
-from pykeen_ate.curation.proposals import ADD, MERGE, REMOVE, Edge, Proposal
 from pykeen_ate.graph.proofs import Prover, Triple
 
 __all__ = ["CREATE", "CYCLE", "MISSING_TERM", "Change", "Draft"]

@@ -15,11 +15,11 @@ from typing import NamedTuple, TypeAlias
 import filelock
 import more_itertools
 
+from pykeen_ate.curation.common.names import Names
+from pykeen_ate.curation.common.proposals import Key, Proposal
 from pykeen_ate.curation.decisions.journal import Journal
 from pykeen_ate.curation.decisions.sheet import DecisionSheet, read_sheets, to_text_cells
 from pykeen_ate.curation.decisions.table import Decisions
-from pykeen_ate.curation.names import Names
-from pykeen_ate.curation.proposals import Key, Proposal
 from pykeen_ate.datasets.readers import TableSource
 from pykeen_ate.datasets.readers.files import decode
 from pykeen_ate.datasets.readers.rows import Table

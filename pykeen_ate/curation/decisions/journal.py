@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from pykeen_ate.curation.common.proposals import Key, Proposal
 from pykeen_ate.curation.decisions.table import Decisions
-from pykeen_ate.curation.proposals import Key, Proposal
 
 __all__ = ["Entry", "Journal"]
 

@@ -4,10 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from pykeen_ate.curation.decisions.draft import CREATE, Change, Draft
-from pykeen_ate.curation.decisions.table import Decisions
-from pykeen_ate.curation.decisions.term_graph import TermGraph
-from pykeen_ate.curation.proposals import (
+from pykeen_ate.curation.common.proposals import (
     ACCEPT,
     ADD,
     ALTERNATIVE,
@@ -20,6 +17,9 @@ from pykeen_ate.curation.proposals import (
     Proposal,
     edge_in_words,
 )
+from pykeen_ate.curation.decisions.draft import CREATE, Change, Draft
+from pykeen_ate.curation.decisions.table import Decisions
+from pykeen_ate.curation.decisions.term_graph import TermGraph
 from pykeen_ate.graph.proofs import Prover
 from pykeen_ate.text.table import TextRecord, TextTable
 

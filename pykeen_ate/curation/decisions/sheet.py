@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
-from pykeen_ate.curation.proposals import (
+from pykeen_ate.curation.common.proposals import (
     ACCEPT,
     ADD,
     MERGE,
@@ -17,7 +17,7 @@ from pykeen_ate.curation.proposals import (
     Edge,
     Proposal,
 )
-from pykeen_ate.curation.tables import as_text
+from pykeen_ate.curation.common.tables import as_text
 from pykeen_ate.datasets.readers import TableSource
 from pykeen_ate.datasets.readers.columns import find_roles
 from pykeen_ate.datasets.readers.formats import read_tables

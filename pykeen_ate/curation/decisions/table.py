@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from pykeen_ate.curation.identifiers import is_provisional
-from pykeen_ate.curation.names import Names
-from pykeen_ate.curation.proposals import ACCEPT, ADD, MERGE, REMOVE, TEXT_FIELDS, Edge, Key, Proposal
-from pykeen_ate.curation.tables import printable
+from pykeen_ate.curation.common.identifiers import is_provisional
+from pykeen_ate.curation.common.names import Names
+from pykeen_ate.curation.common.proposals import ACCEPT, ADD, MERGE, REMOVE, TEXT_FIELDS, Edge, Key, Proposal
+from pykeen_ate.curation.common.tables import printable
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextRecord, TextTable
 

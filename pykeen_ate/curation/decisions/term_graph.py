@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pykeen_ate.curation.proposals import Edge
+from pykeen_ate.curation.common.proposals import Edge
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.logic import Logic
 from pykeen_ate.graph.schema import Schema

@@ -7,12 +7,12 @@ updates, so the same change needs other commands for each, and each has changes 
 import collections
 import re
 
+from pykeen_ate.curation.common.identifiers import iri_of, is_prefixed, is_url
+from pykeen_ate.curation.common.proposals import ADD, MERGE, REMOVE, Edge
+from pykeen_ate.curation.common.tables import printable
 from pykeen_ate.curation.decisions import Outcome
 from pykeen_ate.curation.decisions.draft import CREATE, Change
 from pykeen_ate.curation.exports.patch import InexpressibleError, Patch
-from pykeen_ate.curation.identifiers import iri_of, is_prefixed, is_url
-from pykeen_ate.curation.proposals import ADD, MERGE, REMOVE, Edge
-from pykeen_ate.curation.tables import printable
 from pykeen_ate.datasets.readers.ontology import EQUIVALENT_TO, INSTANCE_OF
 from pykeen_ate.datasets.readers.rdf_terms import OBO
 from pykeen_ate.graph.schema import RDF_SYNTAX

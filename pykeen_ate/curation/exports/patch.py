@@ -4,10 +4,10 @@ import itertools
 import re
 from collections.abc import Callable
 
+from pykeen_ate.curation.common.identifiers import is_prefixed, is_provisional
+from pykeen_ate.curation.common.proposals import ADD, Edge
 from pykeen_ate.curation.decisions import Outcome
 from pykeen_ate.curation.decisions.draft import Change
-from pykeen_ate.curation.identifiers import is_prefixed, is_provisional
-from pykeen_ate.curation.proposals import ADD, Edge
 from pykeen_ate.datasets.readers.ontology import IS_A
 from pykeen_ate.errors import InputError
 

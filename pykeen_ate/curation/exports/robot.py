@@ -7,11 +7,11 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
+from pykeen_ate.curation.common.identifiers import iri_of, is_prefixed, is_url, split_curie
+from pykeen_ate.curation.common.proposals import ADD, Edge
+from pykeen_ate.curation.common.tables import as_text, printable
 from pykeen_ate.curation.decisions.draft import CREATE, Change
 from pykeen_ate.curation.exports.patch import InexpressibleError, Patch
-from pykeen_ate.curation.identifiers import iri_of, is_prefixed, is_url, split_curie
-from pykeen_ate.curation.proposals import ADD, Edge
-from pykeen_ate.curation.tables import as_text, printable
 from pykeen_ate.datasets.readers.ontology import EQUIVALENT_TO
 from pykeen_ate.datasets.readers.rdf_terms import SKOS
 from pykeen_ate.graph.schema import RDF_SYNTAX

@@ -8,11 +8,11 @@ import uuid
 
 import pandas as pd
 
+from pykeen_ate.curation.common.identifiers import is_provisional, is_url, prefix_url, split_curie
+from pykeen_ate.curation.common.proposals import MERGE
+from pykeen_ate.curation.common.tables import export_table
 from pykeen_ate.curation.decisions.draft import Change
 from pykeen_ate.curation.exports.patch import InexpressibleError, Patch
-from pykeen_ate.curation.identifiers import is_provisional, is_url, prefix_url, split_curie
-from pykeen_ate.curation.proposals import MERGE
-from pykeen_ate.curation.tables import export_table
 
 __all__ = ["write_sssom"]
 

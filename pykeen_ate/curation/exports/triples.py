@@ -4,10 +4,10 @@ import io
 
 import pandas as pd
 
+from pykeen_ate.curation.common.proposals import MERGE, REMOVE, Edge
+from pykeen_ate.curation.common.tables import export_table
 from pykeen_ate.curation.decisions.draft import Change
 from pykeen_ate.curation.exports.patch import InexpressibleError, Patch
-from pykeen_ate.curation.proposals import MERGE, REMOVE, Edge
-from pykeen_ate.curation.tables import export_table
 
 __all__ = ["write_triples"]
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pykeen_ate.curation.knowledge import Knowledge, as_triples
-from pykeen_ate.curation.rulings import chain_in_words, judge
+from pykeen_ate.curation.answers.knowledge import Knowledge, as_triples
+from pykeen_ate.curation.answers.rulings import chain_in_words, judge
 from pykeen_ate.fusion.spaces import row_products
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.proofs import Triple

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pykeen_ate.curation.candidates import Among, listed, of_types
-from pykeen_ate.curation.evidence import find_evidence, short_paths, why
-from pykeen_ate.curation.explanation import Explanation
-from pykeen_ate.curation.knowledge import Knowledge, as_triples
-from pykeen_ate.curation.questions import OPEN, to_queries
-from pykeen_ate.curation.rulings import judge, logical_status
+from pykeen_ate.curation.answers.candidates import Among, listed, of_types
+from pykeen_ate.curation.answers.evidence import find_evidence, short_paths, why
+from pykeen_ate.curation.answers.explanation import Explanation
+from pykeen_ate.curation.answers.knowledge import Knowledge, as_triples
+from pykeen_ate.curation.answers.questions import OPEN, to_queries
+from pykeen_ate.curation.answers.rulings import judge, logical_status
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import Calibration
 from pykeen_ate.graph.directions import Directed

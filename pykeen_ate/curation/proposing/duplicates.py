@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pykeen_ate.curation.answers.evidence import definition, present_parents
+from pykeen_ate.curation.answers.knowledge import Knowledge
+from pykeen_ate.curation.common.names import fold
+from pykeen_ate.curation.common.proposals import MERGE, Key, Proposal
 from pykeen_ate.curation.decisions.outcome import can_merge
-from pykeen_ate.curation.evidence import definition, present_parents
-from pykeen_ate.curation.knowledge import Knowledge
-from pykeen_ate.curation.likeness import Likeness
-from pykeen_ate.curation.names import fold
-from pykeen_ate.curation.proposals import MERGE, Key, Proposal
+from pykeen_ate.curation.proposing.likeness import Likeness
 
 __all__ = [
     "DUPLICATE",

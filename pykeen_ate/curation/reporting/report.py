@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pykeen_ate.curation.assessment import Assessment, inline_intervals
+from pykeen_ate.curation.common.proposals import Proposal
 from pykeen_ate.curation.decisions import Outcome
-from pykeen_ate.curation.pages import render
-from pykeen_ate.curation.proposals import Proposal
-from pykeen_ate.curation.surroundings import Surroundings
+from pykeen_ate.curation.pages.rendering import render
+from pykeen_ate.curation.pages.surroundings import Surroundings
+from pykeen_ate.curation.reporting.assessment import Assessment, inline_intervals
 from pykeen_ate.evaluation import hits_by_category, summarize_ranks, worst_ranked
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.runs.graph import RunGraph

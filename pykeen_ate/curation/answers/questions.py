@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from pykeen_ate.curation.knowledge import Knowledge
+from pykeen_ate.curation.answers.knowledge import Knowledge
 from pykeen_ate.datasets import read_triples
 from pykeen_ate.datasets.readers import COLUMNS, Columns, TableSource, read_sheet
 from pykeen_ate.datasets.readers.ontology import shorten

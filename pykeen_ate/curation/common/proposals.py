@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
-from pykeen_ate.curation.tables import printable
+from pykeen_ate.curation.common.tables import printable
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.table import TextRecord
 

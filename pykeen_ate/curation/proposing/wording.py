@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pykeen_ate.curation.names import fold
+from pykeen_ate.curation.common.names import fold
 from pykeen_ate.text.table import EXACT, TextRecord
 from pykeen_ate.text.tokens import stem, tokenize
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pykeen_ate.curation.answers.evidence import find_evidence, why
+from pykeen_ate.curation.answers.knowledge import Knowledge, as_triples
+from pykeen_ate.curation.common.proposals import ADD, Proposal
 from pykeen_ate.curation.decisions.outcome import can_merge
-from pykeen_ate.curation.duplicates import Duplicate, duplicate_requests, merge_row
-from pykeen_ate.curation.evidence import find_evidence, why
-from pykeen_ate.curation.knowledge import Knowledge, as_triples
-from pykeen_ate.curation.proposals import ADD, Proposal
-from pykeen_ate.curation.requests import Request, find_parents
+from pykeen_ate.curation.proposing.duplicates import Duplicate, duplicate_requests, merge_row
+from pykeen_ate.curation.proposing.requests import Request, find_parents
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.proofs import Prover, Triple

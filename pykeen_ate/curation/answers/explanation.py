@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from pykeen_ate.curation.evidence import origin
-from pykeen_ate.curation.knowledge import ADDED
-from pykeen_ate.curation.pages import render
-from pykeen_ate.curation.tables import printable
+from pykeen_ate.curation.answers.evidence import origin
+from pykeen_ate.curation.answers.knowledge import ADDED
+from pykeen_ate.curation.common.tables import printable
+from pykeen_ate.curation.pages.rendering import render
 from pykeen_ate.mentions import Evidence
 from pykeen_ate.models.protocols import Attention
 from pykeen_ate.runs.graph import FALSE

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykeen_ate.curation.knowledge import Knowledge, as_triples
+from pykeen_ate.curation.answers.knowledge import Knowledge, as_triples
 from pykeen_ate.graph.proofs import Conflict, Objection, Triple
 
 __all__ = ["Ruling", "chain_in_words", "contradicted", "judge", "logical_status", "rests_on_exception"]

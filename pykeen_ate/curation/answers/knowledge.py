@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from pykeen.models import Model
 
+from pykeen_ate.curation.common.names import Names
+from pykeen_ate.curation.common.proposals import MERGE, REDUNDANT, REJECT, REMOVE, Edge, Key, Proposal
 from pykeen_ate.curation.decisions import Decisions, Outcome, TermGraph, apply_decisions
-from pykeen_ate.curation.names import Names
-from pykeen_ate.curation.proposals import MERGE, REDUNDANT, REJECT, REMOVE, Edge, Key, Proposal
 from pykeen_ate.fusion import Advisor
 from pykeen_ate.fusion.advice.any_model import advisor_for
 from pykeen_ate.graph.graph import Graph

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 
-from pykeen_ate.curation.names import fold
+from pykeen_ate.curation.common.names import fold
 from pykeen_ate.graph.schema import Schema
 
 __all__ = [

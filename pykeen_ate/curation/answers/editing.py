@@ -7,8 +7,8 @@ import os
 import pandas as pd
 from pykeen.models import Model
 
-from pykeen_ate.curation.knowledge import Edits, KnowledgeBase, as_triples
-from pykeen_ate.curation.questions import Questions, find_triples, unknown_entities
+from pykeen_ate.curation.answers.knowledge import Edits, KnowledgeBase, as_triples
+from pykeen_ate.curation.answers.questions import Questions, find_triples, unknown_entities
 from pykeen_ate.datasets import read_text_table
 from pykeen_ate.datasets.readers import Columns, TextSource
 from pykeen_ate.errors import InputError

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykeen_ate.curation.duplicates import DUPLICATE, duplicate_entities
-from pykeen_ate.curation.evidence import find_evidence, present_parents, why
-from pykeen_ate.curation.knowledge import REDUNDANT, Knowledge, as_triples
-from pykeen_ate.curation.proposals import REMOVE, Edge, Proposal
-from pykeen_ate.curation.rulings import chain_in_words, contradicted, rests_on_exception
-from pykeen_ate.curation.suggestions import CYCLE
+from pykeen_ate.curation.answers.evidence import find_evidence, present_parents, why
+from pykeen_ate.curation.answers.knowledge import REDUNDANT, Knowledge, as_triples
+from pykeen_ate.curation.answers.rulings import chain_in_words, contradicted, rests_on_exception
+from pykeen_ate.curation.common.proposals import REMOVE, Edge, Proposal
+from pykeen_ate.curation.proposing.duplicates import DUPLICATE, duplicate_entities
+from pykeen_ate.curation.proposing.suggestions import CYCLE
 from pykeen_ate.graph.proofs import Prover, Triple
 from pykeen_ate.progress import progress
 

@@ -6,9 +6,9 @@ import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from pykeen_ate.curation.identifiers import is_provisional, provisional_id, spelling
-from pykeen_ate.curation.knowledge import Knowledge
-from pykeen_ate.curation.names import Names, fold
+from pykeen_ate.curation.answers.knowledge import Knowledge
+from pykeen_ate.curation.common.identifiers import is_provisional, provisional_id, spelling
+from pykeen_ate.curation.common.names import Names, fold
 from pykeen_ate.datasets.readers import TableSource, read_sheet
 from pykeen_ate.datasets.readers.text import split_list
 from pykeen_ate.errors import InputError

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from pykeen_ate.curation.decisions.draft import MISSING_TERM
-from pykeen_ate.curation.decisions.outcome import can_merge
-from pykeen_ate.curation.evidence import find_evidence, why
-from pykeen_ate.curation.knowledge import Knowledge, as_triples
-from pykeen_ate.curation.proposals import (
+from pykeen_ate.curation.answers.evidence import find_evidence, why
+from pykeen_ate.curation.answers.knowledge import Knowledge, as_triples
+from pykeen_ate.curation.common.proposals import (
     ADD,
     ALTERNATIVE,
     CHOSEN,
@@ -21,6 +19,8 @@ from pykeen_ate.curation.proposals import (
     Proposal,
     edge_in_words,
 )
+from pykeen_ate.curation.decisions.draft import MISSING_TERM
+from pykeen_ate.curation.decisions.outcome import can_merge
 from pykeen_ate.fusion.advice.open_queries import MAX_QUERIES
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.proofs import Triple, consistent_subset

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykeen_ate.curation.identifiers import page_of
-from pykeen_ate.curation.proposals import ADD, MERGE, REMOVE, Edge, Proposal
+from pykeen_ate.curation.common.identifiers import page_of
+from pykeen_ate.curation.common.proposals import ADD, MERGE, REMOVE, Edge, Proposal
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.schema import Schema

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pykeen_ate.curation.wording import Name, Wording, abbreviation_fit, read_names, stems_of
+from pykeen_ate.curation.proposing.wording import Name, Wording, abbreviation_fit, read_names, stems_of
 from pykeen_ate.fusion import Text
 from pykeen_ate.fusion.neighbours import ListedSpace
 from pykeen_ate.fusion.spaces import TfIdf, largest_products, row_products, unit_rows

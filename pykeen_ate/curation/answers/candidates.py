@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from pykeen_ate.curation.knowledge import Knowledge
-from pykeen_ate.curation.names import Names, fold
+from pykeen_ate.curation.answers.knowledge import Knowledge
+from pykeen_ate.curation.common.names import Names, fold
 from pykeen_ate.datasets.readers import TableSource
 from pykeen_ate.datasets.readers.columns import ENTITY_ROLES
 from pykeen_ate.datasets.readers.sheet import Sheet, read_table

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pykeen_ate.curation.releases import Renumbering, read_release
+from pykeen_ate.curation.updating.releases import Renumbering, read_release
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.progress import stage
@@ -28,7 +28,7 @@ _TEXT = ("name", "description", "aliases", "short_description", "types")
 def update(run: Run, data: Any, out: str | os.PathLike[str], **reading: Any) -> pd.DataFrame:
     """Write a run for the next release. It keeps all that was trained, and encodes only new and changed text.
 
-    :param data: as for :func:`~pykeen_ate.curation.releases.read_release`, and so is ``reading``
+    :param data: as for :func:`~pykeen_ate.curation.updating.releases.read_release`, and so is ``reading``
     :returns: a row for each changed term and edge: ``change``, ``id``, ``name`` and ``detail``
     """
     if not isinstance(run.model, FusionModel):

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from pykeen_ate.curation.highlights import highlight
+from pykeen_ate.curation.pages.highlights import highlight
 from pykeen_ate.mentions import Evidence
 
 __all__ = ["render", "templates"]

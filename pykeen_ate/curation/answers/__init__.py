@@ -1,0 +1,1 @@
+"""What is known about a graph, and the answers to the questions that a user brings."""

@@ -1,0 +1,1 @@
+"""The HTML that the report, notebooks and the review page share."""

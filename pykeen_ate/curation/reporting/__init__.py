@@ -1,0 +1,1 @@
+"""A run's results on its test split, and the report."""

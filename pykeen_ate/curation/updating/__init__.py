@@ -1,0 +1,1 @@
+"""Taking a graph's next release without training."""
