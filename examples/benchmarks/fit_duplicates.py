@@ -1,4 +1,4 @@
-"""Fit the weights with which `place` and `audit` recognise duplicates, and print them for `curation/proposing/duplicates.py`.
+"""Fit the weights with which `place` and `audit` recognise duplicates, and print them for `proposing/duplicates.py`.
 
     python examples/benchmarks/fit_duplicates.py DATA
 
