@@ -32,8 +32,9 @@ logger = logging.getLogger(__name__)
 _ROWS_ABOVE, _PAGE_ROWS = 3, 40
 #: A decision may take several of the next rows out of the queue, so a form names so many to go on with.
 _SUCCESSORS = 6
+_STEP_NAMES = {ACCEPT: "acceptance", REJECT: "rejection"}
 _ASSETS = {"review.css": "text/css", "review.js": "text/javascript"}
-#: These never take the session's lock for long, or not at all.
+#: The views that wait for the model or need no state, and so do not hold the session's lock throughout.
 _UNLOCKED = {"asset", "alternatives", "predict", "place"}
 
 _templates = templates(__package__)
@@ -204,7 +205,7 @@ def undo() -> Response:
     session, row = _session(), _decode(request.form["row"])
     revision = request.form.get(f"revision-{_anchor(row)}", 0, type=int)
     key = session.undo(row, revision)
-    undone = f"{row.decision or SKIP}: {row.in_words}"
+    undone = f"your {_STEP_NAMES.get(row.decision, 'skip')} of “{row.in_words}”"
     if "queue" not in request.form:
         return _back(undone=undone)
     for name in (name for name in (request.form["queue"], *QUEUES) if name in {*QUEUES, PREDICTIONS}):

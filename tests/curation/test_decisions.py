@@ -241,3 +241,10 @@ def test_a_file_that_powershell_wrote_can_be_written(tmp_path):
     (path := tmp_path / "decisions.txt").write_bytes(text.encode("utf-16"))
     write(DecisionFile(path), row("é"))
     assert path.read_bytes().decode("utf-8-sig") == text.replace(",,", ",,accept")
+
+
+def test_a_row_that_was_undone_in_one_file_can_be_accepted_in_another(tmp_path):
+    file = DecisionFile(tmp_path / "page.tsv")
+    write(file, row("a"))
+    write(file, row("a", decision=""))
+    assert len(read_decisions([file.path, proposal_table([row("a")])])) == 1

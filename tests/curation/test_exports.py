@@ -251,10 +251,18 @@ x:dog skos:prefLabel "dog" ; skos:broader x:animal .
 def test_kgcl_holds_what_oak_can_apply_and_names_the_rest(tmp_path, name, row, expected):
     result = exporter(tmp_path, name, OBO if name == "zoo.obo" else TURTLE)("kgcl", row)
     if isinstance(expected, list):
-        assert (result.text.splitlines(), result.notes) == (expected, [])
+        assert result.text.splitlines() == expected
+        assert ["drops the language tag" in note for note in result.notes] == [True] * (name == "zoo.ttl")
     else:
         assert result.text == ""
         assert expected in result.notes[0]
+
+
+def test_a_row_about_an_obsolete_term_is_named(tmp_path):
+    (path := tmp_path / "zoo.obo").write_text(OBO + "[Term]\nid: ZOO:7\nis_obsolete: true\n")
+    table = proposal_table([Proposal("add", "ZOO:7", "is_a", "ZOO:1", decision="accept")])
+    for format in exports.FORMATS:
+        assert "row 1: left out the decision to add ZOO:7" in export(read_graph(path), table, format).notes[0]
 
 
 def test_two_equivalences_are_not_intersected_and_the_idspace_counts(tmp_path):

@@ -187,7 +187,7 @@ def test_undo_under_a_filter_shows_the_row_and_says_so(browser, sheet, page, dec
     browser.press("r")
     browser.get(page.server.url + "suggestions?under=fish")
     browser.press("u")
-    assert browser.text("#undone") == "Undone. It was: reject: add red bird is_a bird"
+    assert browser.text("#undone") == "Undone: your rejection of “add red bird is_a bird”."
     assert (browser.text("#proposal h1"), len(read_decisions(decisions))) == ("red bird is a bird", 0)
 
 

@@ -52,16 +52,20 @@ def read_decisions(sources: DecisionSources | None, names: _RunNames | None = No
     """
     if isinstance(sources, str) or not isinstance(sources, Sequence):
         sources = [] if sources is None else [sources]
-    parts = [part for source in sources for part in _read_parts(source)]
-    if len(parts) == 1:
-        decisions = parts[0]
-    else:
-        table = {f"{place} of {part.source}": row for part in parts for place, row in part.table.items()}
-        decisions = Decisions(table, notes=[note for part in parts for note in part.notes])
+    parts = [_read_parts(source) for source in sources]
+    decisions = _joined([part for own in parts for part in own])
     decisions = decisions.resolved(*names) if names else decisions
-    for path in (Path(source) for source in sources if isinstance(source, str | os.PathLike)):
-        decisions.notes += _check_journal(Journal(path.expanduser().resolve()), decisions)
+    for source, own in zip(sources, parts, strict=True):
+        if isinstance(source, str | os.PathLike) and (journal := Journal(Path(source))).path.exists():
+            decisions.notes += _check_journal(journal, decisions.restate_all(own[0]))
     return decisions
+
+
+def _joined(parts: Sequence[Decisions]) -> Decisions:
+    if len(parts) == 1:
+        return parts[0]
+    table = {f"{place} of {part.source}": row for part in parts for place, row in part.table.items()}
+    return Decisions(table, notes=[note for part in parts for note in part.notes])
 
 
 def _read_parts(source: DecisionSource) -> list[Decisions]:
@@ -157,8 +161,8 @@ class DecisionFile:
 
     def checked(self) -> Decisions:
         """Read the decisions as a command does, which refuses an old copy's and tells of lost ones."""
-        with self._locked():
-            return read_decisions(self.path if self._bytes() else None, self._names)
+        lost = self.lost()
+        return read_decisions(self.path, self._names) if lost and self._bytes() else self.read()
 
     def _remember(self, rows: Iterable[tuple[Proposal, set[str]]]) -> None:
         try:

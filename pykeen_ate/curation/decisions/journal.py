@@ -32,7 +32,8 @@ class Journal:
     """A hidden file with one JSON object on each line, which is only ever appended to."""
 
     def __init__(self, decisions_path: Path) -> None:
-        self.path = decisions_path.with_name(f".{decisions_path.name}.journal")
+        real_path = decisions_path.expanduser().resolve()
+        self.path = real_path.with_name(f".{real_path.name}.journal")
         self._entries: list[Entry] = []
         self._bytes_read = 0
 

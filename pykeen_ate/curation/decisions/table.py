@@ -140,6 +140,13 @@ class Decisions:
         """Give a row from elsewhere in the ids that these rows have, or nothing if it is about a term that is gone."""
         return row if self._resolver is None else self._resolver.row(row, must_be_known=False)
 
+    def restate_all(self, other: "Decisions") -> "Decisions":
+        """Give another table, such as one of those that these rows were joined from, in the ids that these have."""
+        rows = {place: self.restate(row) for place, row in other.table.items()}
+        restated = Decisions({place: row for place, row in rows.items() if row and row.head != row.tail}, other.source)
+        restated._resolver = self._resolver
+        return restated
+
     def _released(self, entities: TextTable) -> dict[str, str]:
         """Find the requests that a release has taken in under an id of its own, by their name and definition."""
 

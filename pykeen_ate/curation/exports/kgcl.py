@@ -26,6 +26,10 @@ _OLD_RUN = (
     "this run is from an older version, and does not know how the ontology's file states its edges, so OAK may refuse "
     "some commands. Use `pykeen-ate update` with the same file, and export from the new run."
 )
+_LOSSY_WRITER = (
+    "when OAK writes an RDF file, it drops the language tag and the datatype of every literal. If yours has any, apply "
+    "these commands with another tool, or use the ROBOT template."
+)
 
 
 def write_kgcl(patch: Patch) -> str:
@@ -49,6 +53,8 @@ def write_kgcl(patch: Patch) -> str:
         patch.remark(f"wrote ’ for each ' in “{text}”: KGCL has no way to escape a single quote.")
     if lines and not patch.schema.syntax and EQUIVALENT_TO in patch.schema.equivalent:
         patch.remark(_OLD_RUN)
+    if lines and patch.schema.syntax == RDF_SYNTAX:
+        patch.remark(_LOSSY_WRITER)
     return "".join(f"{line}\n" for line in lines)
 
 
