@@ -6,6 +6,8 @@ Names load when first used, so that importing this package, and ``pykeen-ate --h
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pykeen_ate import plugin  # noqa: F401  # arranges for our names to be registered, and loads nothing yet
+
 if TYPE_CHECKING:
     from pykeen_ate.api import *  # noqa: F403
     from pykeen_ate.datasets import *  # noqa: F403
@@ -23,12 +25,12 @@ _EXPORTS = {
     "errors": ("InputError",),
     "mentions": ("build_index",),
     "models": (
-        *("AATE", "ATE", "NLTransE", "get_preset"),
+        *("AATE", "ATE", "NLTransE", "TextEnhanced", "WordAligned", "get_preset"),
         *("FastComplEx", "FastTransE", "FastTransH", "FastTransR"),
     ),
     "nn": (
         *("AATEInteraction", "ATEInteraction", "DescriptionRepresentation", "TextFusedRepresentation"),
-        *("WordAlignedRepresentation", "WordAlignmentRegularizer"),
+        *("TextEnhancedRepresentation", "WordAlignedRepresentation", "WordAlignmentRegularizer"),
     ),
     "predictor": ("Predictor",),
     "plugin": ("register",),

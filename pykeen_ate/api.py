@@ -1,5 +1,6 @@
 """The front door: train with a tuned preset, save, and load."""
 
+import inspect
 import os
 from typing import Any
 
@@ -7,31 +8,41 @@ import torch
 from pykeen.datasets import Dataset
 from pykeen.datasets.inductive.base import InductiveDataset
 from pykeen.evaluation import Evaluator, RankBasedEvaluator, evaluator_resolver
-from pykeen.models import Model
+from pykeen.models import Model, model_resolver
 from pykeen.pipeline import PipelineResult, pipeline
 from pykeen.utils import resolve_device
 
+from pykeen_ate.continuation import Continuation
 from pykeen_ate.datasets import TextDataset, load_dataset
 from pykeen_ate.datasets.size import GraphSize
+from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import TripleClassificationEvaluator
 from pykeen_ate.models import get_preset
 from pykeen_ate.models.footprint import check_fits
 from pykeen_ate.models.schedules import override
 from pykeen_ate.predictor import Predictor
 from pykeen_ate.runs.saving import choose_device, read_run, save
+from pykeen_ate.text.entity_vectors import EntityVectorSource
 
-__all__ = ["load", "save", "train"]
+__all__ = ["load", "model_options", "save", "train"]
 
 _STAGED = ("ATE", "AATE", "TextFusion")
 #: The models that encode their text while they are built, before the pipeline moves them to their device.
-_ENCODING = ("TextFusion", "ZeroShotFusion", "NLTransE")
+_ENCODING = ("TextFusion", "ZeroShotFusion", "TextEnhanced", "WordAligned", "NLTransE")
+
+
+def model_options(model: str) -> set[str]:
+    """Name the keywords that a registered model's constructor lists."""
+    return set(inspect.signature(model_resolver.lookup(model)).parameters)
 
 
 def train(
     dataset: Dataset | InductiveDataset | str | os.PathLike[str],
-    model: str = "TextFusion",
+    model: str | None = None,
     *,
     base: str | type[Model] | Model | None = None,
+    vectors: EntityVectorSource | None = None,
+    from_run: str | os.PathLike[str] | Continuation | None = None,
     epochs: int | None = None,
     seed: int = 0,
     paper: bool = False,
@@ -42,9 +53,13 @@ def train(
     """Run :func:`pykeen.pipeline.pipeline` with a model's tuned preset.
 
     :param dataset: a dataset, which may be inductive; a registered dataset's name; or the path of a graph
-    :param model: ``TextFusion``, ``ZeroShotFusion``, ``AATE``, ``ATE``, ``NLTransE``, or one of the ``Fast`` models
-    :param base: the structural model of ATE and AATE (by default ``TransE``) or of TextFusion (``ComplEx``), by
-        name. ATE and AATE also take a class, or a trained model.
+    :param model: the name of any registered model, ours or PyKEEN's; by default ``TextFusion``
+    :param base: the structural model of TextFusion and TextEnhanced (by default ``ComplEx``), or of WordAligned, ATE
+        and AATE (``TransE``), by name. All but TextFusion also take a class or an instance.
+    :param vectors: your own entity vectors, matched by id: a file as ``embed`` writes it, its table, or a mapping.
+        They stand beside the sentence vectors or, with ``model_kwargs=dict(encoder="none")``, in their place.
+    :param from_run: a saved run, whose model goes on training on this dataset. The graph may have grown, and each
+        fact that the run has stays in its split.
     :param epochs: the epochs of each stage, unless it stops early
     :param seed: decides the training, and any split that a path's files do not give
     :param paper: for ATE and AATE, use the paper's full settings
@@ -61,14 +76,23 @@ def train(
     if isinstance(dataset, Dataset | InductiveDataset):
         text = TextDataset.from_dataset(dataset)
     else:
-        check_fits(model, GraphSize.of_files(dataset))
+        check_fits(model or "TextFusion", GraphSize.of_files(dataset))
         text = load_dataset(dataset, seed=seed)
+    start = from_run if from_run is None or isinstance(from_run, Continuation) else Continuation(from_run, text)
+    if start is not None:
+        start.check_names(model, base)
+        text, model, base = start.dataset, start.model, start.base
+    model = model or "TextFusion"
     check_fits(model, GraphSize.of(text.entities, text.training.num_triples))
     evaluator = evaluator_resolver.lookup(options.get("evaluator"))
     classifies = issubclass(evaluator, TripleClassificationEvaluator)
     task = task or ("classification" if classifies and "validation" in text.labelled else "ranking")
     config = get_preset(model, text.training, base=base, epochs=epochs, paper=paper, task=task)
-    settings = override(config["pipeline"], options)
+    settings = override(config["pipeline"] if start is None else start.adapt(config["pipeline"]), options)
+    if vectors is not None:
+        if "vectors" not in model_options(settings["model"]):
+            raise InputError(f"{model} takes no vectors of your own. {', '.join(_ENCODING)} do.")
+        settings["model_kwargs"]["vectors"] = vectors
     text = text.replace(**settings.pop("dataset_kwargs"))
     if classifies and not isinstance(settings["evaluator"], Evaluator):
         settings["evaluator_kwargs"] = {"dataset": text, **settings.get("evaluator_kwargs", {})}
@@ -82,6 +106,8 @@ def train(
     if settings.get("device") is not None and settings["model"] in _ENCODING:
         given = settings["model_kwargs"].get("encoder_kwargs") or {}
         settings["model_kwargs"]["encoder_kwargs"] = {"device": str(resolve_device(settings["device"])), **given}
+    if start is not None:
+        settings = start.start(settings, text.training, seed)
     result = pipeline(dataset=text, **{"metadata": config["metadata"], "random_seed": seed, **settings})
     result.dataset = text  # type: ignore[attr-defined]
     return result

@@ -16,9 +16,10 @@ LOOK_UP = """
 from pykeen.pipeline import pipeline
 from pykeen import datasets, evaluation, losses, models, nn, regularizers, sampling, training
 for resolver, names in {
-    models.model_resolver: "ATE AATE NLTransE TextFusion FastTransE FastTransH FastTransR FastComplEx",
+    models.model_resolver: "ATE AATE NLTransE TextEnhanced WordAligned TextFusion FastTransE FastTransH FastTransR "
+    "FastComplEx",
     nn.interaction_resolver: "ATE AATE",
-    nn.representation_resolver: "Description TextFused WordAligned Id",
+    nn.representation_resolver: "Description TextEnhanced TextFused WordAligned Id",
     regularizers.regularizer_resolver: "WordAlignment N3",
     sampling.negative_sampler_resolver: "Shared Mention",
     training.training_loop_resolver: "SharedNegatives",
@@ -69,12 +70,24 @@ def test_register_may_come_first():
     python(f"import pykeen_ate; pykeen_ate.register()\n{LOOK_UP}")
 
 
-def test_pykeen_without_the_pipeline_loads_none_of_our_models_until_asked():
+def test_pykeen_without_the_pipeline_loads_our_models_only_when_we_are_imported():
     python(
-        "import sys, pykeen.models, pykeen_ate\n"
+        "import sys, pykeen.models\n"
         "assert 'pykeen_ate.models' not in sys.modules\n"
-        "pykeen_ate.register(); pykeen_ate.register()\n"
-        "pykeen.models.model_resolver.lookup('AATE')"
+        "import pykeen_ate\n"
+        "pykeen.models.model_resolver.lookup('TextEnhanced')\n"
+        "pykeen_ate.register()"
+    )
+
+
+def test_importing_us_first_loads_nothing_and_registers_our_names_all_the_same():
+    python(
+        "import sys, pykeen_ate, pykeen_ate.cli\n"
+        "assert 'torch' not in sys.modules\n"
+        "from pykeen.regularizers import regularizer_resolver\n"
+        "regularizer_resolver.lookup('WordAlignment')\n"
+        "from pykeen.models import model_resolver\n"
+        "model_resolver.lookup('TextFusion')"
     )
 
 
@@ -94,8 +107,10 @@ def pykeen_cli():
     "arguments",
     [
         "aate --base ComplEx --base-epochs 1",
-        "nltranse --word-vectors skipgram",
         "textfusion --base-epochs 1 --encoder skipgram",
+        "nltranse --word-vectors skipgram --alignment-weight 0.5 --pretraining-epochs 1",
+        "textenhanced --base MuRE --encoder skipgram",
+        "wordaligned --base DistMult --encoder skipgram --alignment-weight 0.1",
         "fasttransh",
     ],
 )
@@ -126,6 +141,14 @@ def test_a_preset_is_an_experiment_that_pykeen_runs(pykeen_cli, tmp_path):
     assert json.loads(results.read_text())["metrics"]["both"]["realistic"]["hits_at_10"] > 0.5
 
 
+@pytest.mark.parametrize("model", ["TextEnhanced", "WordAligned"])
+def test_a_general_models_preset_runs_from_its_configuration(model):
+    config = json.loads(json.dumps(get_preset(model, toy_dataset(24).training, base="QuatE", epochs=1)))
+    config["pipeline"]["model_kwargs"]["encoder"] = "skipgram"
+    config["pipeline"]["dataset"] = "nations"
+    assert pipeline_from_config(config, random_seed=0, use_tqdm=False).get_metric("hits@10") > 0.5
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_presets_are_json(model):
     config = get_preset(model.lower(), toy_dataset(24).training)
@@ -151,6 +174,8 @@ def test_the_papers_preset_runs(model, base):
     [
         ("AATE", {"base_epochs": 1}),
         ("NLTransE", {"word_vectors": "skipgram"}),
+        ("TextEnhanced", {"base": "RotatE", "encoder": "skipgram"}),
+        ("WordAligned", {"base": "DistMult", "encoder": "skipgram"}),
         ("TextFusion", {"base_epochs": 1, "encoder": "skipgram"}),
     ],
 )

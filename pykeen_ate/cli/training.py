@@ -40,17 +40,26 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.argument("data")
 @click.option("--out", type=PATH, required=True, metavar="RUN", help="The folder to write.")
 @click.option(
-    "--model", default="TextFusion", help="TextFusion, ZeroShotFusion, AATE, ATE, NLTransE, or Fast and a base's name."
+    "--model",
+    help="TextFusion, ZeroShotFusion, TextEnhanced, WordAligned, AATE, ATE, NLTransE, or any of PyKEEN's models.  "
+    "[default: TextFusion]",
 )
 @click.option(
-    "--base", help="For ATE, AATE and TextFusion: a PyKEEN model, such as TransE, ComplEx, DistMult or RotatE."
+    "--base",
+    help="For TextFusion, TextEnhanced, WordAligned, ATE and AATE: a PyKEEN model, such as TransE, ComplEx or MuRE.",
+)
+@click.option(
+    "--from", "from_run", type=PATH, metavar="RUN", help="Go on training this run's model. DATA may have grown since."
 )
 @click.option("--corpus", type=PATH, help="Documents that mention the entities, or their index.")
 @reading_options
 @click.option(
     "--encoder",
-    help="A Hugging Face encoder, a file of word vectors, or skipgram (no download).  "
+    help="A Hugging Face encoder, a file of word vectors, skipgram (no download), or none (only --vectors).  "
     "[default: one that suits the text's language]",
+)
+@click.option(
+    "--vectors", type=PATH, metavar="FILE", help="Your own entity vectors, by id, in any format that embed writes."
 )
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler whose workers encode the text.")
 @click.option("--paper", is_flag=True, help="For ATE and AATE: the paper's full settings.")
@@ -67,13 +76,15 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 def train(
     data: str,
     out: Path,
-    model: str,
+    model: str | None,
+    from_run: Path | None,
     corpus: Path | None,
     entities: Path | None,
     columns: str | None,
     relation: str | None,
     language: str,
     encoder: str | None,
+    vectors: Path | None,
     scheduler: str | None,
     seed: int,
     device: str | None,
@@ -87,6 +98,8 @@ def train(
     """
     import pyarrow
 
+    from pykeen_ate.api import model_options
+    from pykeen_ate.continuation import Continuation
     from pykeen_ate.datasets import load_dataset
     from pykeen_ate.datasets.size import GraphSize
     from pykeen_ate.models.footprint import check_fits
@@ -94,14 +107,18 @@ def train(
     from pykeen_ate.runs.saving import choose_device
 
     out, device = check_destination(out, overwrite=overwrite), str(choose_device(device))
-    check_fits(model, GraphSize.of_files(data, entities))
+    check_fits(model or "TextFusion", GraphSize.of_files(data, entities))
     dataset = load_dataset(data, entities=entities, seed=seed, language=language, columns=columns, relation=relation)
-    model = pykeen_ate.get_preset(model, dataset.training, **preset)["pipeline"]["model"]
+    start = None if from_run is None else Continuation(from_run, dataset)
+    if start is not None:
+        start.check_names(model, preset["base"])
+        dataset, model = start.dataset, start.model
+    model = pykeen_ate.get_preset(model or "TextFusion", dataset.training, **preset)["pipeline"]["model"]
     check_fits(model, GraphSize.of(dataset.entities, dataset.training.num_triples))
-    options = {**preset, "model_kwargs": _encoder_options(model, encoder)}
+    options = {**preset, "vectors": vectors, "from_run": start, "model_kwargs": _encoder_options(model, encoder)}
     if scheduler is not None:
-        if model not in ("TextFusion", "ZeroShotFusion", "NLTransE"):
-            raise InputError(f"{model} takes no --scheduler. TextFusion, ZeroShotFusion and NLTransE do.")
+        if "vectors" not in model_options(model):
+            raise InputError(f"{model} makes no sentence vectors, so it takes no --scheduler.")
         options["model_kwargs"]["encoder_kwargs"] = {"scheduler": scheduler}
     if corpus is not None:
         if model not in ("TextFusion", "AATE", "ATE"):
@@ -117,20 +134,23 @@ def train(
     except KeyboardInterrupt:
         raise click.ClickException("Interrupted. Run the same command again to resume.") from None
     shutil.rmtree(resume, ignore_errors=True)
-    del result, dataset
+    del result, dataset, start, options
     gc.collect()  # a model refers to itself, and must be gone before the run is read again
     _print_results(pykeen_ate.load(out, device=device))
     click.echo(f"\nSaved the run in {out}")
 
 
 def _encoder_options(model: str, encoder: str | None) -> dict[str, Any]:
+    """Give ``--encoder`` under the model's name for it. ATE has one for word vectors and one for a transformer."""
+    from pykeen_ate.api import model_options
+
     if encoder is None:
         return {}
-    if model.startswith("Fast"):
-        raise InputError(f"{model} reads no text, so it takes no --encoder.")
-    if model in ("TextFusion", "ZeroShotFusion"):
-        return {"encoder": encoder}
-    if model == "NLTransE" or encoder == "skipgram" or Path(encoder).is_file():
+    names = model_options(model)
+    if "text" not in names:
+        raise InputError(f"{model} reads no text, so it takes no --encoder. Use it as the --base of TextEnhanced.")
+    is_word_vectors = encoder == "skipgram" or Path(encoder).is_file()
+    if "word_vectors" in names and (is_word_vectors or "encoder" not in names):
         return {"word_vectors": encoder}
     return {"encoder": encoder}
 

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-from pykeen.models import Model
+from pykeen.models import CompGCN, Model, NodePiece, model_resolver
 from pykeen.triples import CoreTriplesFactory
 
 from pykeen_ate.datasets.context import make_context
 from pykeen_ate.errors import InputError
 from pykeen_ate.models.base_presets import (
     BASES,
-    DENSE,
     MODELS,
-    RELATION_WEIGHT,
     adds_own_inverses,
     base_preset,
     check_task,
@@ -20,12 +18,13 @@ from pykeen_ate.models.base_presets import (
     paper_base_preset,
     tune_penalty,
 )
-from pykeen_ate.models.schedules import Config, annealing, batch_size_for, clip, training, with_epochs
+from pykeen_ate.models.general_presets import aligned_preset, enhanced_preset, nltranse_preset
+from pykeen_ate.models.schedules import Config, annealing, batch_size_for, training, with_epochs
+from pykeen_ate.models.scoring import HidesInverseRelations
 from pykeen_ate.models.staged import Splits
-from pykeen_ate.text.resolve import default_encoder
-from pykeen_ate.text.table import TextTable
+from pykeen_ate.models.wrapper import check_trainable
 
-__all__ = ["BASES", "MODELS", "base_preset", "get_preset", "nltranse_preset", "paper_base_preset"]
+__all__ = ["BASES", "MODELS", "base_preset", "get_preset", "paper_base_preset"]
 
 
 def _base_for(base: Any, factory: CoreTriplesFactory, task: str) -> Config:
@@ -66,28 +65,21 @@ def _ate_preset(model: str, base: Any, factory: CoreTriplesFactory, epochs: int 
     }
 
 
-def nltranse_preset(factory: CoreTriplesFactory, entities: TextTable, epochs: int | None = None) -> Config:
-    """Keep entities on the unit sphere, as the paper does: a direction is all that text has to give."""
-    density = factory.num_triples / factory.num_entities
-    limit = clip(1.75e6 / factory.num_triples, 3, 20)
-    structure = base_preset("TransE", factory, epochs=min(epochs or limit, limit))
-    structure["training_loop_kwargs"].pop("popularity", None)  # tuned on uniform negatives, at a constant rate
-    if density >= DENSE:  # several relations then suit a pair, and only corrupting them tells them apart
-        structure["training_loop_kwargs"]["relation_weight"] = RELATION_WEIGHT
-    return {
-        **{key: value for key, value in structure.items() if not key.startswith("lr_scheduler")},
-        "model": "NLTransE",
-        "model_kwargs": {
-            "embedding_dim": 200 if density < DENSE else 100,
-            "scoring_fct_norm": 2,
-            "word_vectors": default_encoder([record.passage for record in entities]),
-            "map_dim": 256,
-            # The fewer triples an entity has, the more its text has to say.
-            "alignment_weight": round(min(24.0, 32 / density), 1) or 0.1,
-        },
-        "loss_kwargs": {"scale": 32.0 if density < DENSE else 16.0},
-        "optimizer_kwargs": {"lr": 0.05, "dense_lr": 2e-3},
-    }
+def _choose_model(name: str, factory: CoreTriplesFactory) -> str:
+    """Give a registered model's name as its class spells it, and that of its Fast version if it has one."""
+    cls = model_resolver.lookup_dict.get(model_resolver.normalize(name))
+    if cls is None:
+        return choose(name, MODELS, "model of PyKEEN's or ours named")
+    check_trainable(cls, factory)
+    return f"Fast{cls.__name__}" if cls.__name__ in BASES else cls.__name__
+
+
+def _has_inverses(model: str, base: Any, factory: CoreTriplesFactory) -> bool:
+    """Say whether a model trains with inverse triples. Ours keep those relations' ids to themselves."""
+    if model.endswith("Fusion") or adds_own_inverses(base or model):
+        return False
+    cls = model_resolver.lookup(model)
+    return issubclass(cls, HidesInverseRelations | CompGCN | NodePiece) or factory.create_inverse_triples
 
 
 def _paper_preset(model: str, base: str, epochs: int | None, task: str) -> Config:
@@ -125,17 +117,18 @@ def get_preset(
 ) -> Config:
     """Give a PyKEEN experiment configuration. Add a ``dataset`` to its ``pipeline`` section to run it.
 
-    :param model: one of :data:`MODELS`
+    :param model: one of :data:`MODELS`, or any other registered model, which gets plain settings that were not tuned
     :param factory: the training triples, whose number and density set the sizes
-    :param base: for ATE, AATE and TextFusion, the name of a structural model, such as one of :data:`BASES`
+    :param base: the structural model of TextEnhanced, WordAligned, ATE, AATE or TextFusion, such as one of
+        :data:`BASES`
     :param epochs: the epochs of each stage, unless it stops early
     :param paper: for ATE and AATE, the paper's full settings in place of ours
     :param task: ``"classification"`` trains ATE, AATE or a Fast model to classify labelled triples, at some cost in
         ``"ranking"``
     """
-    model = choose(model, MODELS, "model")
-    if base is not None and model not in ("ATE", "AATE", "TextFusion"):
-        raise InputError(f"Only ATE, AATE and TextFusion have a base, and the model is {model}.")
+    model = _choose_model(model, factory)
+    if base is not None and model not in ("TextEnhanced", "WordAligned", "ATE", "AATE", "TextFusion"):
+        raise InputError(f"{model} has no base. TextEnhanced, WordAligned, ATE, AATE and TextFusion have one.")
     if paper and model not in ("ATE", "AATE"):
         raise InputError(f"Only ATE and AATE have the paper's preset, and the model is {model}.")
     if epochs is not None and epochs < 1:
@@ -157,12 +150,15 @@ def get_preset(
         # The model's `fit` does all the training, so the pipeline's loop only has to call it.
         pipeline = {"model": model, "model_kwargs": options, **training(epochs=0, batch_size=256)}
     elif model == "NLTransE":
-        pipeline = with_epochs(nltranse_preset(factory, make_context(factory).entities, epochs), epochs)
+        pipeline = with_epochs(nltranse_preset(factory), epochs)
+    elif model == "TextEnhanced":
+        pipeline = with_epochs(enhanced_preset(base or "ComplEx", factory), epochs)
+    elif model == "WordAligned":
+        pipeline = with_epochs(aligned_preset(base or "TransE", factory), epochs)
     else:
         pipeline = with_epochs(_fast_preset(model, factory, task), epochs)
     pipeline["evaluator"] = "DetailedRank"
-    has_inverses = not (model.endswith("Fusion") or paper or adds_own_inverses(base))
-    pipeline["dataset_kwargs"] = {"create_inverse_triples": has_inverses}
+    pipeline["dataset_kwargs"] = {"create_inverse_triples": not paper and _has_inverses(model, base, factory)}
     return {
         "metadata": {"title": f"{model} with {'the paper' if paper else 'pykeen_ate'}'s preset"},
         "pipeline": pipeline,

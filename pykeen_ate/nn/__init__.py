@@ -8,6 +8,7 @@ from pykeen.regularizers import regularizer_resolver
 
 from pykeen_ate.nn.alignment import WordAlignedRepresentation, WordAlignmentRegularizer
 from pykeen_ate.nn.encoders import BiLSTMTokenEncoder, TokenEncoder, TransformerTokenEncoder, token_encoder_resolver
+from pykeen_ate.nn.enhancement import TextEnhancedRepresentation
 from pykeen_ate.nn.initialization import complex_one_, identity_, near_one, one_half_, small_normal_
 from pykeen_ate.nn.interactions import AATEInteraction, ATEInteraction
 from pykeen_ate.nn.regularization import N3Regularizer
@@ -20,6 +21,7 @@ __all__ = [
     "DescriptionRepresentation",
     "IdRepresentation",
     "N3Regularizer",
+    "TextEnhancedRepresentation",
     "TextFusedRepresentation",
     "TokenEncoder",
     "TransformerTokenEncoder",
@@ -28,7 +30,13 @@ __all__ = [
     "token_encoder_resolver",
 ]
 
-for _class in (DescriptionRepresentation, IdRepresentation, TextFusedRepresentation, WordAlignedRepresentation):
+for _class in (
+    DescriptionRepresentation,
+    IdRepresentation,
+    TextEnhancedRepresentation,
+    TextFusedRepresentation,
+    WordAlignedRepresentation,
+):
     representation_resolver.register(_class)
 interaction_resolver.register(ATEInteraction)
 interaction_resolver.register(AATEInteraction)

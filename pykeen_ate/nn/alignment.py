@@ -2,66 +2,139 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
 from class_resolver import HintOrType, OptionalKwargs
 from docdata import parse_docdata
-from pykeen.nn import Embedding, Representation, representation_resolver
+from pykeen.nn import Representation
 from pykeen.regularizers import Regularizer, regularizer_resolver
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pykeen_ate.datasets import get_context
 from pykeen_ate.datasets.readers import TextSource
 from pykeen_ate.errors import InputError
-from pykeen_ate.graph.directions import Directed
-from pykeen_ate.nn.initialization import protect_initializers
-from pykeen_ate.nn.representations import append_rows
 from pykeen_ate.nn.text_vectors import FrozenText
+from pykeen_ate.nn.wrapping import TextWrapper, count_ids_per_text, text_to_encode
+from pykeen_ate.text.entity_vectors import EntityVectorSource
 from pykeen_ate.text.resolve import SKIPGRAM, VectorSource
 from pykeen_ate.text.table import TextTable
 
-__all__ = ["WordAlignedRepresentation", "WordAlignmentRegularizer"]
+__all__ = ["WordAlignedRepresentation", "WordAlignmentRegularizer", "aligned_views", "fit_aligned_words"]
 
 logger = logging.getLogger(__name__)
 
+_MAX_WORD_DIM = 384
+#: Of a whole table, each step penalises a sample of at most so many rows.
+_ROWS_PER_STEP = 4096
 
-def _as_real(x: Tensor) -> Tensor:
-    return torch.view_as_real(x).flatten(-2) if x.is_complex() else x
+
+def aligned_views(use_descriptions: bool, learn_map: bool) -> tuple[str, ...]:
+    """Name the texts that are encoded. With a learned map, the name gets its own vector beside the passage's."""
+    if not use_descriptions:
+        return ("label",)
+    return ("passage", "label") if learn_map else ("passage",)
+
+
+def fit_aligned_words(
+    table: TextTable, source: VectorSource | None, *, views: Sequence[str], **options: Any
+) -> FrozenText:
+    """Encode the text that embeddings are aligned with. The options are those of :meth:`FrozenText.fit`."""
+    words = FrozenText.fit(table, source, views=views, max_dim=_MAX_WORD_DIM if len(views) > 1 else None, **options)
+    if unknown := int((~words.known).sum()):
+        logger.warning("%d of %d labels have no known word and are not aligned.", unknown, words.max_id)
+    return words
 
 
 class WordAlignmentRegularizer(Regularizer):
-    """Pulls each embedding towards its label's word vector, with weight λ.
+    """Pulls each embedding towards the vector of its text, with weight λ.
 
     The ``"product"`` form is equation 4 with its sign corrected, ``−x · w``: as printed it would push the two apart.
     The ``"l2"`` form is equation 5, ``‖x − w‖``. Both vectors are taken at length 1, as TransE's are, so that no
     embedding lowers the penalty by growing.
 
-    PyKEEN gives a regularizer vectors without their ids, so this one works only in a
-    :class:`WordAlignedRepresentation`.
+    The penalty must know whose vector it sees. In the model :class:`~pykeen_ate.WordAligned` it is told. On a model
+    that is already built, give it the triples factory and the whole table of embeddings::
+
+        model.append_weight_regularizer(
+            model.entity_representations[0].parameters(),
+            regularizer="WordAlignment",
+            regularizer_kwargs=dict(triples_factory=dataset.training, weight=1.0),
+        )
     """
 
     hpo_default: ClassVar[Mapping[str, Any]] = {"weight": {"type": float, "low": 0.1, "high": 10.0, "log": True}}
 
-    def __init__(self, *, weight: float = 1.0, form: str = "product", **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        weight: float = 1.0,
+        form: str = "product",
+        triples_factory: CoreTriplesFactory | None = None,
+        text: TextSource | None = None,
+        for_entities: bool = True,
+        encoder: VectorSource | None = None,
+        encoder_kwargs: Mapping[str, Any] | None = None,
+        vectors: EntityVectorSource | None = None,
+        parameters: Iterable[nn.Parameter] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Initialize the regularizer. The options after ``form`` are for a model that is already built.
+
+        :param weight: λ
+        :param form: ``"product"`` (equation 4) or ``"l2"`` (equation 5)
+        :param triples_factory: the training factory, whose text is read unless ``text`` gives other
+        :param for_entities: ``False`` if the table holds relations
+        :param encoder: a Hugging Face encoder, a file of word vectors or ``"skipgram"``; by default as suits the text
+        :param vectors: your own entity vectors, beside the text or, with ``encoder="none"``, in its place
+        :param parameters: the tables to align, as for any PyKEEN regularizer. Each gets a learned linear map.
+        """
         if form.lower() not in ("product", "l2") or weight < 0:
             raise InputError(
                 f"The form must be 'product' or 'l2' and the weight at least 0, not {form!r} and {weight}."
             )
         super().__init__(weight=float(weight), **kwargs)
-        self.form = form.lower()
+        self.form, self.maps = form.lower(), nn.ModuleList()
+        self.words, self._ids_per_text = None, 1
+        if triples_factory is not None:
+            table, sentences = text_to_encode(triples_factory, text, for_entities)
+            options: Any = {"sentences": sentences, "encoder_kwargs": encoder_kwargs, "vectors": vectors}
+            views = aligned_views(use_descriptions=True, learn_map=True)
+            self.words = fit_aligned_words(table, encoder, views=views, **options)
+            self._ids_per_text = count_ids_per_text(triples_factory, for_entities)
+        for parameter in parameters or ():
+            self.add_parameter(parameter)
 
     def extra_repr(self) -> str:
-        return f"weight={float(self.weight)}, form={self.form}"
+        text = "" if self.words is None else f", text={self.words.digest()}"
+        return f"weight={float(self.weight)}, form={self.form}{text}"
+
+    def add_parameter(self, parameter: nn.Parameter) -> None:
+        """Align a table of shape ``(entities, width)`` from now on."""
+        if self.words is None:
+            raise InputError("WordAlignment needs the text. Pass regularizer_kwargs=dict(triples_factory=training).")
+        count = self.words.max_id * self._ids_per_text
+        if parameter.ndim != 2 or len(parameter) != count:
+            raise InputError(
+                f"There is text for {count} rows, but the parameter has the shape {tuple(parameter.shape)}. Give the "
+                "table of the entities' embeddings, or that of the relations' with for_entities=False."
+            )
+        super().add_parameter(parameter)
+        self.maps.append(_WordMap(*self.words.shape, 0, parameter.shape[1]))
+        self.to(parameter.device)
 
     def forward(self, x: Tensor) -> Tensor:
-        raise InputError(
-            "WordAlignmentRegularizer cannot tell which entity a vector of a stock model belongs to. Use "
-            "model='NLTransE', or build an ERModel with entity_representations='WordAligned'."
-        )
+        """Give the penalty of a table that :meth:`add_parameter` was given."""
+        maps = [map_ for table, map_ in zip(self.tracked_parameters, self.maps, strict=True) if table is x]
+        if self.words is None or not maps:
+            raise InputError(
+                "As a model's regularizer, WordAlignment cannot tell which entity a vector belongs to. Use "
+                "model='WordAligned' with model_kwargs=dict(base=...), or the model's append_weight_regularizer."
+            )
+        ids = torch.randperm(len(x), device=x.device)[:_ROWS_PER_STEP]
+        return self.penalty(F.embedding(ids, x), *_targets(self.words, maps[0], ids, self._ids_per_text))
 
     def penalty(self, vectors: Tensor, words: Tensor, known: Tensor) -> Tensor:
         """Average the penalty over real ``(..., dim)`` vectors. Those not ``known``, shape ``(...)``, add nothing."""
@@ -73,6 +146,13 @@ class WordAlignmentRegularizer(Regularizer):
         """Add the :meth:`penalty` to the term that the model collects."""
         self.regularization_term = self.regularization_term + self.penalty(vectors, words, known)
         self.updated = True
+
+
+def _targets(words: FrozenText, map_: nn.Module, ids: Tensor, ids_per_text: int) -> tuple[Tensor, Tensor]:
+    """Give the mapped text vectors of ids, and a mask of those to align: with a known word, and no inverse relation."""
+    texts = ids // ids_per_text
+    distinct, positions = texts.unique(return_inverse=True)
+    return F.embedding(positions, map_(words(distinct))), words.known[texts] & (ids % ids_per_text == 0)
 
 
 class _WordMap(nn.Module):
@@ -100,14 +180,18 @@ class _WordMap(nn.Module):
 
 
 @parse_docdata
-class WordAlignedRepresentation(Representation):
+class WordAlignedRepresentation(TextWrapper):
     """An embedding that training pulls towards the word vectors of its labels, so that text alone can place a new one.
 
-    It stands in for the embedding of any model, real or complex, for entities or for relations.
+    It stands in for any representation of entities or relations. A scalar, such as MuRE's bias, has no direction to
+    align, and a new entity gets the mean. The model :class:`~pykeen_ate.WordAligned` does the wiring for you.
 
     ---
     name: Word-aligned
     """
+
+    #: The vectors of the entities that were added after training, shape ``(added, *shape)``.
+    added: Tensor | None
 
     def __init__(
         self,
@@ -139,67 +223,52 @@ class WordAlignedRepresentation(Representation):
         :param hidden_dim: the width of a hidden layer in the learned map, or 0 for a linear one
         :param alignment: a :class:`WordAlignmentRegularizer`
         """
-        max_id = max_id or (triples_factory.num_entities if for_entities else triples_factory.num_relations)
-        base = representation_resolver.make(base, {"max_id": max_id, "shape": shape or 64, **(base_kwargs or {})})
-        super().__init__(max_id=base.max_id, shape=base.shape, unique=False, **kwargs)
-        protect_initializers(base)
-        self.base, width = base, math.prod(base.shape) * (2 if getattr(base, "is_complex", False) else 1)
+        sizes: Any = {"max_id": max_id, "shape": shape, "base": base, "base_kwargs": base_kwargs}
+        super().__init__(triples_factory=triples_factory, for_entities=for_entities, **sizes, **kwargs)
         self.alignment: Any = regularizer_resolver.make(alignment, alignment_kwargs)
         if not isinstance(word_vectors, FrozenText):
-            context = get_context(triples_factory, text=text)
-            word_vectors = FrozenText.fit(
-                context.entities if for_entities else context.relations,
-                word_vectors,
-                **self.reading(use_descriptions, learn_map),
-                sentences=[] if for_entities else [record.passage for record in context.entities],
-                dim=width,
+            table, sentences = text_to_encode(triples_factory, text, for_entities)
+            views = aligned_views(use_descriptions, learn_map)
+            word_vectors = fit_aligned_words(table, word_vectors, views=views, sentences=sentences, dim=self.width)
+        (word_dim,) = word_vectors.shape
+        if not learn_map and self.width not in (1, word_dim):
+            raise InputError(
+                f"The word vectors have {word_dim} dimensions and the embeddings {self.width}. Set embedding_dim to "
+                "match, or learn_map=True."
             )
-        self.words = word_vectors
-        self._is_directed = not for_entities and triples_factory.create_inverse_triples
-        if self.max_id != (Directed.count(self.words.max_id) if self._is_directed else self.words.max_id):
-            raise ValueError(f"There are {self.words.max_id} labels for {self.max_id} vectors. Check for_entities.")
-        if unknown := int((~self.words.known).sum()):
-            logger.warning("%d of %d labels have no known word and are not aligned.", unknown, self.words.max_id)
-        (word_dim,) = self.words.shape
-        if not learn_map and word_dim != width:
-            raise InputError(f"The word vectors have {word_dim} dimensions and the embeddings {width}: set learn_map.")
-        self.map = _WordMap(word_dim, hidden_dim, width) if learn_map else nn.Identity()
+        self.map = _WordMap(word_dim, hidden_dim, self.width) if learn_map and self.width > 1 else nn.Identity()
+        self.register_buffer("added", None, persistent=False)
+        self.read(word_vectors)
 
-    @staticmethod
-    def reading(use_descriptions: bool, learn_map: bool) -> dict[str, Any]:
-        """Give the options of :meth:`FrozenText.fit`. With a map, the name gets its own vector beside the passage's."""
-        if use_descriptions and learn_map:
-            return {"views": ("passage", "label"), "max_dim": 384}
-        return {"views": ("passage",) if use_descriptions else ("label",)}
+    def reset_parameters(self) -> None:
+        """Reset the map."""
+        if isinstance(self.map, _WordMap):
+            self.map.reset_parameters()
 
-    def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
-        return self.base._plain_forward(indices)
+    @torch.no_grad()
+    def read(self, words: FrozenText) -> None:
+        super().read(words)
+        if self.max_id > self.base.max_id:
+            ids = self._ids(None)[self.base.max_id :]
+            self.added = self._constrain(self.unflatten(self.from_words(ids // self.ids_per_text)))
+
+    def _compute(self, indices: Tensor | None) -> Tensor:
+        if self.added is None:
+            return self.base._plain_forward(indices)
+        table = torch.cat([self.base._plain_forward(), self.added])
+        return table if indices is None else table[indices]
 
     def forward(self, indices: Tensor | None = None) -> Tensor:
         """Look vectors up, and in training add their penalty."""
-        x = self.base(indices)
-        if self.training and torch.is_grad_enabled() and self.alignment.weight > 0:
-            ids = torch.arange(self.max_id, device=x.device) if indices is None else indices
-            labels = Directed.relation(ids) if self._is_directed else ids
-            known = self.words.known[labels] & ~(Directed.is_backward(ids) & self._is_directed)
-            distinct, positions = labels.unique(return_inverse=True)
-            self.alignment.update_aligned(_as_real(x), F.embedding(positions, self.map(self.words(distinct))), known)
-        if self.normalizer is not None:
-            x = self.normalizer(x)
-        if self.regularizer is not None:
-            self.regularizer.update(x)
-        return x if self.dropout is None else self.dropout(x)
+        x = self._plain_forward(indices)
+        if self.training and torch.is_grad_enabled() and self.alignment.weight > 0 and self.width > 1:
+            targets = _targets(self.words, self.map, self._ids(indices), self.ids_per_text)
+            self.alignment.update_aligned(self.flatten(x), *targets)
+        return self._finish(x)
 
     def from_words(self, labels: Tensor) -> Tensor:
         """Place entities by their text alone, at the embeddings' mean length, as real vectors ``(..., width)``."""
-        length = _as_real(self.base._plain_forward()).norm(dim=-1).mean()
-        return F.normalize(self.map(self.words(labels)), dim=-1) * length
-
-    @torch.no_grad()
-    def extend(self, table: TextTable) -> None:
-        """Append entities, placed by their text."""
-        if not isinstance(self.base, Embedding):
-            raise InputError(f"Only an embedding can take new entities, but the base is a {type(self.base).__name__}.")
-        self.words.extend(table)
-        append_rows(self.base, self.from_words(torch.arange(self.max_id, self.words.max_id, device=self.device)))
-        self.max_id = self.base.max_id
+        rows = self.flatten(self.base._plain_forward())
+        if self.width == 1:
+            return rows.mean().expand(*labels.shape, 1)
+        return F.normalize(self.map(self.words(labels)), dim=-1) * rows.norm(dim=-1).mean()

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from class_resolver import HintOrType, OptionalKwargs
 from docdata import parse_docdata
-from pykeen.nn import Embedding, Representation, representation_resolver
+from pykeen.nn import Representation, representation_resolver
 from pykeen.triples import CoreTriplesFactory
-from torch import Tensor, nn
+from torch import Tensor
 
 from pykeen_ate.datasets import get_context
 from pykeen_ate.datasets.readers import TextSource
@@ -18,16 +18,9 @@ from pykeen_ate.nn.encoders import TokenEncoder, token_encoder_resolver
 from pykeen_ate.nn.initialization import protect_initializers
 from pykeen_ate.text.vocabulary import PADDING, Vocabulary
 
-__all__ = ["TEXTS_PER_CHUNK", "DescriptionRepresentation", "IdRepresentation", "TextFusedRepresentation", "append_rows"]
+__all__ = ["TEXTS_PER_CHUNK", "DescriptionRepresentation", "IdRepresentation", "TextFusedRepresentation"]
 
 TEXTS_PER_CHUNK = 1024
-
-
-def append_rows(embedding: Embedding, vectors: Tensor) -> None:
-    """Grow an embedding, in place, by real rows of shape ``(n, width)``."""
-    table = embedding._embeddings
-    table.weight = nn.Parameter(torch.cat([table.weight.detach(), vectors]), requires_grad=table.weight.requires_grad)
-    embedding.max_id = table.num_embeddings = len(table.weight)
 
 
 @parse_docdata

@@ -1,5 +1,6 @@
 """Frozen vectors of the entities' text, which can be extended to entities added later."""
 
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -13,9 +14,10 @@ from torch.nn import functional as F
 
 from pykeen_ate.errors import InputError
 from pykeen_ate.storage import map_tensors
-from pykeen_ate.text.resolve import VectorSource, load_vectorizer, make_vectorizer
+from pykeen_ate.text.entity_vectors import EntityVectors, EntityVectorSource, read_entity_vectors
+from pykeen_ate.text.resolve import NO_TEXT, VectorSource, load_vectorizer, make_vectorizer
 from pykeen_ate.text.table import TextRecord, TextTable
-from pykeen_ate.text.vectorizer import Vectorizer
+from pykeen_ate.text.vectorizer import NoText, Vectorizer
 
 __all__ = ["FrozenText"]
 
@@ -28,9 +30,10 @@ def _view(record: TextRecord, name: str) -> str:
 
 
 class FrozenText(Representation):
-    """Centred text vectors. They are buffers, so PyKEEN's resets leave them alone.
+    """One fixed vector for each record of a table: its encoded text, and beside that the user's own vector, if any.
 
-    Build it with :meth:`fit`. A text without a known word has the zero vector, and ``known`` is ``False`` for it.
+    Build it with :meth:`fit`. The vectors are centred, and are buffers, so PyKEEN's resets leave them alone. A record
+    with neither a known word nor a vector of the user's has the zero vector, and ``known`` is ``False`` for it.
     """
 
     FILE = "text_vectors.safetensors"
@@ -39,9 +42,11 @@ class FrozenText(Representation):
     means: Tensor
     basis: Tensor
 
-    def __init__(self, vectorizer: Vectorizer, views: Sequence[str], tensors: dict[str, Tensor]) -> None:
+    def __init__(
+        self, vectorizer: Vectorizer, views: Sequence[str], tensors: dict[str, Tensor], own: EntityVectors | None = None
+    ) -> None:
         super().__init__(max_id=len(tensors["vectors"]), shape=tensors["vectors"].shape[1], unique=False)
-        self.vectorizer, self.views = vectorizer, tuple(views)
+        self.vectorizer, self.views, self.own = vectorizer, tuple(views), own
         for name in ("vectors", "known", "means", "basis"):
             self.register_buffer(name, tensors[name], persistent=False)
 
@@ -55,31 +60,46 @@ class FrozenText(Representation):
         max_dim: int | None = None,
         sentences: Sequence[str] = (),
         encoder_kwargs: Mapping[str, Any] | None = None,
+        vectors: EntityVectorSource | None = None,
         **skipgram: Any,
     ) -> Self:
         """Encode a table.
 
-        :param source: ``"skipgram"``, a file of word vectors, or a Hugging Face encoder; ``None`` chooses one
+        :param source: ``"skipgram"``, a file of word vectors, a Hugging Face encoder, or ``"none"`` to use
+            ``vectors`` alone. ``None`` chooses an encoder.
         :param views: which of ``"label"``, ``"names"`` and ``"passage"`` to encode, side by side
         :param max_dim: if given, keep so many principal components, the strongest first, in half precision
         :param sentences: further text to train skip-gram vectors on
         :param encoder_kwargs: as for :func:`~pykeen_ate.text.resolve.make_vectorizer`
+        :param vectors: the user's own vectors, as for :func:`~pykeen_ate.text.entity_vectors.read_entity_vectors`
         """
+        if (source == NO_TEXT or isinstance(source, NoText)) and vectors is None:
+            raise InputError("The encoder 'none' reads no text, so it needs your own vectors (--vectors, vectors=).")
+        own = None if vectors is None else read_entity_vectors(vectors).standardized(list(table.positions))
         texts = [*(record.passage for record in table), *(alias for record in table for alias in record.aliases)]
         # A name may be the only place where its word occurs.
         vectorizer = make_vectorizer(
             source, [*texts, *sentences], encoder_kwargs=encoder_kwargs, **{"min_count": 1, **skipgram}
         )
-        raw, known = _encode(vectorizer, table, views)
+        with torch.random.fork_rng([]):  # loading an encoder draws random numbers, and the cache may spare that
+            raw, known = _encode(vectorizer, table, views)
         means = raw.sum(dim=0) / known.sum(dim=0).clamp_min(1)
-        vectors, basis = raw.sub_(means).mul_(known).flatten(1), torch.empty(0)
+        rows, known = _with_own(raw.sub_(means).mul_(known), known, own, table)
+        basis = torch.empty(0)
         if max_dim is not None:
-            sample = vectors[:: 1 + len(vectors) // _TEXTS_PER_CALL]
+            sample = rows[:: 1 + len(rows) // _TEXTS_PER_CALL]
             basis = torch.linalg.eigh((sample.T @ sample).double()).eigenvectors.flip(1)[:, :max_dim].float()
-            vectors = torch.cat([(chunk @ basis).half() for chunk in vectors.split(_ROWS_PER_CHUNK)])
-        return cls(
-            vectorizer, views, {"vectors": vectors, "known": known.any(dim=1)[:, 0], "means": means, "basis": basis}
-        )
+            rows = torch.cat([(chunk @ basis).half() for chunk in rows.split(_ROWS_PER_CHUNK)])
+        return cls(vectorizer, views, {"vectors": rows, "known": known, "means": means, "basis": basis}, own)
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        super()._apply(*args, **kwargs)
+        self.vectorizer.to(self.vectors.device)  # the encoder is no submodule, so that PyKEEN cannot reset it
+        return self
+
+    def digest(self) -> str:
+        """Hash the vectors, which are not in the state dict, so that a checkpoint of other text is not resumed."""
+        return hashlib.sha256(self.vectors.cpu().contiguous().numpy().data).hexdigest()[:16]
 
     def extend(self, table: TextTable, linked: Collection[str] = ()) -> None:
         """Append entities, in the space of the old ones. Those whose ids are ``linked`` need no known word."""
@@ -90,6 +110,7 @@ class FrozenText(Representation):
             raise InputError(
                 f"The text of {len(unreadable)} new entities, such as {unreadable[0]!r}, has no word that the model "
                 "knows. Give a name or a description in the words of the training text."
+                + ("" if self.own is None else " Nor was its id among the vectors that the model was trained with.")
             )
         self.vectors = torch.cat([self.vectors, vectors])
         self.known = torch.cat([self.known, known])
@@ -97,10 +118,16 @@ class FrozenText(Representation):
 
     def _project(self, table: TextTable) -> tuple[Tensor, Tensor]:
         """Give further records' vectors in this space, and whether each has a known word."""
-        self.vectorizer.to(self.vectors.device)
         raw, known = (tensor.to(self.vectors.device) for tensor in _encode(self.vectorizer, table, self.views))
-        vectors = ((raw - self.means) * known).flatten(1)
-        return (vectors @ self.basis if self.basis.numel() else vectors).to(self.vectors), known.any(dim=1)[:, 0]
+        rows, known = _with_own((raw - self.means) * known, known, self.own, table)
+        return (rows @ self.basis if self.basis.numel() else rows).to(self.vectors), known
+
+    def with_vectors(self, vectors: EntityVectorSource) -> "FrozenText":
+        """Give a copy that knows further vectors of the user's, for the entities that are added to it."""
+        if self.own is None:
+            raise InputError("This model was trained without vectors of your own, so it cannot read any.")
+        own = self.own.updated(read_entity_vectors(vectors))
+        return FrozenText(self.vectorizer, self.views, dict(self.named_buffers()), own)
 
     def revised(self, old: TextTable, new: TextTable, sources: np.ndarray) -> "FrozenText":
         """Give the vectors of another table, in this space. Only text that differs from the old is encoded.
@@ -116,11 +143,11 @@ class FrozenText(Representation):
         tensors = dict(self.named_buffers()) | {"vectors": self.vectors[sources], "known": self.known[sources]}
         if changed:
             tensors["vectors"][changed], tensors["known"][changed] = self._project(TextTable(new[x] for x in changed))
-        return FrozenText(self.vectorizer, self.views, tensors)
+        return FrozenText(self.vectorizer, self.views, tensors, self.own)
 
     def extended(self, table: TextTable, linked: Collection[str] = ()) -> "FrozenText":
         """Do as :meth:`extend`, but on a copy."""
-        copy = FrozenText(self.vectorizer, self.views, dict(self.named_buffers()))
+        copy = FrozenText(self.vectorizer, self.views, dict(self.named_buffers()), self.own)
         copy.extend(table, linked)
         return copy
 
@@ -132,11 +159,23 @@ class FrozenText(Representation):
         folder.mkdir(parents=True, exist_ok=True)
         save_file({name: x.cpu().contiguous() for name, x in self.named_buffers()}, folder / self.FILE)
         self.vectorizer.save(folder)
+        if self.own is not None:
+            self.own.save(folder)
 
     @classmethod
     def load(cls, folder: Path, *, views: Sequence[str]) -> Self:
         """Read what :meth:`save` wrote. An encoder is not loaded until an entity is added."""
-        return cls(load_vectorizer(folder), views, map_tensors(folder / cls.FILE))
+        own = EntityVectors.load(folder) if (folder / EntityVectors.FILE).is_file() else None
+        return cls(load_vectorizer(folder, device="cpu"), views, map_tensors(folder / cls.FILE), own)
+
+
+def _with_own(text: Tensor, known: Tensor, own: EntityVectors | None, table: TextTable) -> tuple[Tensor, Tensor]:
+    """Put the views of :func:`_encode` and the user's vectors side by side, and mark the records that have any."""
+    text, known = text.flatten(1), known.any(dim=1)[:, 0]
+    if own is None:
+        return text, known
+    vectors, found = (torch.from_numpy(x).to(text.device) for x in own.look_up([record.id for record in table]))
+    return torch.cat([text, vectors], dim=1), known | found
 
 
 def _encode(vectorizer: Vectorizer, table: TextTable, views: Sequence[str]) -> tuple[Tensor, Tensor]:

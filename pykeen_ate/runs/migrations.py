@@ -7,7 +7,7 @@ import torch
 from pykeen.models import Model
 from torch import Tensor
 
-from pykeen_ate.models.ate import ATE
+from pykeen_ate.models import ATE, NLTransE
 from pykeen_ate.runs.old_ate import migrate_ate_weights
 from pykeen_ate.runs.old_fusion import migrate_fusion_settings, migrate_fusion_weights
 from pykeen_ate.text_fusion import FusionModel
@@ -35,6 +35,8 @@ def migrate_weights(model: Model, weights: Mapping[str, Tensor], version: int) -
     """Give the weights for a rebuilt model."""
     if version < 3 and isinstance(model, ATE):
         return migrate_ate_weights(model, weights)
+    if isinstance(model, NLTransE) and "is_pretrained" not in weights:  # before format 3 it was a TransE, and held none
+        return {f"base.{key}": weight for key, weight in weights.items()} | {"is_pretrained": torch.tensor(True)}
     if isinstance(model, FusionModel) and model.is_outdated:
         return migrate_fusion_weights(model, weights)
     return dict(weights)

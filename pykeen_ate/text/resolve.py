@@ -12,14 +12,23 @@ import torch
 from pykeen_ate.errors import InputError
 from pykeen_ate.text.language import foreign_languages
 from pykeen_ate.text.sentence_encoder import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, SentenceEncoder
-from pykeen_ate.text.vectorizer import Vectorizer
+from pykeen_ate.text.vectorizer import NoText, Vectorizer
 from pykeen_ate.text.word_vectors import WordVectors, read_word_vectors, train_word_vectors
 
-__all__ = ["SKIPGRAM", "VectorSource", "default_encoder", "load_vectorizer", "make_vectorizer", "make_word_vectors"]
+__all__ = [
+    "NO_TEXT",
+    "SKIPGRAM",
+    "VectorSource",
+    "default_encoder",
+    "encoder_options",
+    "load_vectorizer",
+    "make_vectorizer",
+    "make_word_vectors",
+]
 
 logger = logging.getLogger(__name__)
 
-SKIPGRAM = "skipgram"
+SKIPGRAM, NO_TEXT = "skipgram", "none"
 VectorSource: TypeAlias = str | os.PathLike[str] | Vectorizer
 _VECTOR_SUFFIXES = {".txt", ".vec", ".bin", ".gz", ".bz2", ".xz"}
 _LISTED_LANGUAGES = 3
@@ -51,7 +60,7 @@ def make_vectorizer(
 ) -> Vectorizer:
     """Do as :func:`make_word_vectors`, but take any other name or a folder as a Hugging Face encoder.
 
-    :param source: ``None`` stands for the :func:`default_encoder` of the texts
+    :param source: ``None`` stands for the :func:`default_encoder` of the texts, and ``"none"`` reads no text
     :param device: where an encoder computes; by default on a GPU if there is one
     :param encoder_kwargs: the user's keywords, for :class:`SentenceEncoder` or :func:`train_word_vectors`. They
         may hold ``device`` for any source.
@@ -61,6 +70,8 @@ def make_vectorizer(
     device = options.pop("device", device)
     if source is None:
         source = default_encoder(texts)
+    if source == NO_TEXT:
+        return NoText()
     if source == SKIPGRAM:
         _check_options(options, train_word_vectors)
         return train_word_vectors(texts, **skipgram | options)
@@ -78,6 +89,16 @@ def make_vectorizer(
     return encoder
 
 
+def encoder_options(vectorizer: Vectorizer) -> dict[str, Any]:
+    """Give the ``encoder`` and ``encoder_kwargs`` with which a new model reads its text as an old one did."""
+    if isinstance(vectorizer, SentenceEncoder):
+        options = dict(vectorizer.settings)
+        return {"encoder": options.pop("name"), "encoder_kwargs": options}
+    if isinstance(vectorizer, WordVectors) and vectorizer.stemmed:  # trained on the old text, which lacks new words
+        return {"encoder": SKIPGRAM, "encoder_kwargs": {"dim": vectorizer.dim}}
+    return {"encoder": vectorizer}
+
+
 def _names_word_vectors(path: Path) -> bool:
     return path.is_file() or (path.suffix.lower() in _VECTOR_SUFFIXES and not path.is_dir())
 
@@ -92,4 +113,6 @@ def load_vectorizer(folder: Path, *, device: str | torch.device | None = None) -
     """Read what a vectorizer's ``save`` wrote."""
     if (folder / SentenceEncoder.FILE).is_file():
         return SentenceEncoder.load(folder, device=device)
+    if (folder / NoText.FILE).is_file():
+        return NoText()
     return WordVectors.load(folder)

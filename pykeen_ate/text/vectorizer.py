@@ -10,7 +10,7 @@ import numpy as np
 if TYPE_CHECKING:
     import torch
 
-__all__ = ["Vectorizer"]
+__all__ = ["NoText", "Vectorizer"]
 
 
 class Vectorizer(ABC):
@@ -36,3 +36,22 @@ class Vectorizer(ABC):
     @abstractmethod
     def save(self, folder: Path) -> None:
         """Write what :func:`~pykeen_ate.text.resolve.load_vectorizer` needs into an existing folder."""
+
+
+class NoText(Vectorizer):
+    """Reads nothing, so that a user's own entity vectors stand in the text's place."""
+
+    FILE = "no_text.json"
+
+    def __repr__(self) -> str:
+        return "NoText()"
+
+    @property
+    def dim(self) -> int:
+        return 0
+
+    def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        return np.empty((len(texts), 0), dtype=np.float32), np.zeros(len(texts), dtype=bool)
+
+    def save(self, folder: Path) -> None:
+        (folder / self.FILE).write_text("{}", encoding="utf-8")

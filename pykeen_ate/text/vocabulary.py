@@ -60,10 +60,6 @@ class Vocabulary:
     def _ids(self) -> dict[str, int]:
         return {word_stem: id_ for id_, word_stem in enumerate(self.stems)}
 
-    def count_frequent(self, min_count: int) -> int:
-        """Count the leading ids that are special or occur often enough."""
-        return len(_SPECIAL) + sum(count >= min_count for count in self.counts[len(_SPECIAL) :])
-
     def ids(self, stems: Iterable[str]) -> list[int]:
         """Number stems."""
         return [self._ids.get(word_stem, UNKNOWN) for word_stem in stems]

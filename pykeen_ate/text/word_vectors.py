@@ -24,6 +24,7 @@ from pykeen_ate.arrays import to_starts
 from pykeen_ate.errors import DamagedError, InputError
 from pykeen_ate.progress import progress, stage
 from pykeen_ate.storage import atomic_file, cache_directory, is_storage_fault, work_folder
+from pykeen_ate.text.decoding import decode_pieces, split_lines
 from pykeen_ate.text.language import ENGLISH, detect_language
 from pykeen_ate.text.tokens import split_camel_case, stem, tokenize
 from pykeen_ate.text.vectorizer import Vectorizer
@@ -201,7 +202,7 @@ def read_word_vectors(path: Path, texts: Iterable[str] = ()) -> WordVectors:
         for word, vector in (_read_binary if ".bin" in map(str.lower, path.suffixes) else _read_lines)(path, wanted):
             vectors.setdefault(word.lower(), vector)
     except _UNREADABLE as error:
-        if is_storage_fault(error):
+        if isinstance(error, InputError) or is_storage_fault(error):
             raise
         raise InputError(f"Cannot read {path} as word vectors: {error}") from error
     if not vectors:
@@ -216,8 +217,9 @@ def _read_lines(path: Path, wanted: set[str]) -> Iterator[tuple[str, np.ndarray]
     from smart_open import open as open_compressed
 
     announced, width, count = None, 0, 0
-    with open_compressed(path, encoding="utf-8-sig") as file:
-        for number, line in enumerate(progress(file, "Reading word vectors", unit_scale=True), start=1):
+    with open_compressed(path, "rb") as file:
+        lines = split_lines(decode_pieces(file, path))
+        for number, line in enumerate(progress(lines, "Reading word vectors", unit_scale=True), start=1):
             fields = line.replace("\t", " ").strip(" \r\n").split(" ")
             if fields == [""]:
                 continue

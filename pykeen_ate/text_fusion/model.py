@@ -81,6 +81,7 @@ class TextFusion(FusionModel):
         corpus: str | None = None,
         encoder: str | None = None,
         encoder_kwargs: Mapping[str, Any] | None = None,
+        vectors: str | None = None,
         relation_filter: str = "learned",
         relation_filter_kwargs: Mapping[str, Any] | None = None,
         sources: str | None = None,
@@ -105,6 +106,8 @@ class TextFusion(FusionModel):
         :param encoder: the name or folder of a Hugging Face sentence encoder; or, with no download, ``"skipgram"`` or
             a file of word vectors. By default it is an encoder that suits the text's language.
         :param encoder_kwargs: its options, such as ``max_tokens`` and ``device``
+        :param vectors: your own entity vectors, matched by id: a file as ``embed`` writes it, its table, or a mapping.
+            They stand beside the sentence vectors or, with ``encoder="none"``, in their place.
         :param relation_filter: which of the corpus's sentences are kept; see :mod:`pykeen_ate.mentions`
         :param sources: names in :data:`~pykeen_ate.fusion.source_resolver`, with commas; by default all built-in ones
         :param gate: pretrained weights that ``examples/pretraining/pretrain.py`` wrote, in place of the shipped ones
@@ -115,7 +118,7 @@ class TextFusion(FusionModel):
         """
         super().__init__(triples_factory=triples_factory, **kwargs)
         self.context = get_context(triples_factory, text=text, corpus=corpus)
-        self._text_options = {"text": text, "encoder": encoder, "encoder_kwargs": encoder_kwargs}
+        self._text_options = {"text": text, "encoder": encoder, "encoder_kwargs": encoder_kwargs, "vectors": vectors}
         self.is_inductive = inductive or self.context.training_graph is not None
         if self.is_inductive:
             given = {"base": base != _DEFAULT_BASE, "base_kwargs": base_kwargs, "embedding_dim": embedding_dim}
@@ -136,7 +139,9 @@ class TextFusion(FusionModel):
         self._set_up_base(base, options, base_inverse_triples, base_epochs, regularizer, is_stored=bool(resources))
         if resources is None:
             mentions = self._find_mentions(relation_filter, relation_filter_kwargs)
-            self.text = Text.read(self.context.entities, encoder, mentions, encoder_kwargs=encoder_kwargs)
+            self.text = Text.read(
+                self.context.entities, encoder, mentions, encoder_kwargs=encoder_kwargs, vectors=vectors
+            )
             release_memory()
         else:
             self.text = Text.load(self.context.entities, Path(resources))
@@ -212,7 +217,7 @@ class TextFusion(FusionModel):
     def extra_repr(self) -> str:
         """Show all that decides the training, since PyKEEN matches a checkpoint on this text."""
         text = self.text.original or self.text
-        inputs = [text.entities.digest, text.mentions.digest, text.encoded and text.encoded.vectorizer, self.settings]
+        inputs = [text.entities.digest, text.mentions.digest, text.encoded and text.encoded.digest(), self.settings]
         if not self.is_inductive:
             inputs += [self._base_config.get("training_kwargs"), self._description_epochs]
         digest = hashlib.sha256(repr(inputs).encode())

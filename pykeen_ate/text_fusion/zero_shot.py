@@ -30,6 +30,7 @@ class ZeroShotFusion(FusionModel):
         text: str | None = None,
         encoder: str | None = None,
         encoder_kwargs: Mapping[str, Any] | None = None,
+        vectors: str | None = None,
         sources: str | None = None,
         gate: str | None = None,
         resources: Path | None = None,
@@ -38,6 +39,6 @@ class ZeroShotFusion(FusionModel):
         """Take those of :class:`TextFusion`'s options that concern the text, the sources and the pretrained weights."""
         super().__init__(triples_factory=triples_factory, **kwargs)
         self.context = get_context(triples_factory, text=text)
-        self._text_options = {"text": text, "encoder": encoder, "encoder_kwargs": encoder_kwargs}
+        self._text_options = {"text": text, "encoder": encoder, "encoder_kwargs": encoder_kwargs, "vectors": vectors}
         self._set_up_counting(sources, gate, resources)
         self.is_fitted.fill_(True)

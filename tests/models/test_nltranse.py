@@ -8,7 +8,6 @@ from torch.nn import functional as F
 
 import pykeen_ate
 from pykeen_ate.errors import InputError
-from pykeen_ate.graph.directions import Directed
 from pykeen_ate.text.table import TextRecord, TextTable
 from pykeen_ate.text.word_vectors import WordVectors
 from tests.toy import NAMES, all_scores, assert_scoring_methods_agree, run, toy_dataset
@@ -16,18 +15,20 @@ from tests.toy import NAMES, all_scores, assert_scoring_methods_agree, run, toy_
 # The first two entities' names are unknown.
 VECTORS = WordVectors([*NAMES[2:40], "near", "kind"], np.random.default_rng(0).normal(size=(40, 8)))
 PAPER = {"embedding_dim": 8, "word_vectors": VECTORS, "use_descriptions": False, "learn_map": False}
+PAPER |= {"scoring_fct_norm": 1, "alignment_weight": 1.0, "pretraining_epochs": 0}
 FAST = {"epochs": 25, "optimizer_kwargs": {"lr": 0.1}}
 
 
 def agreement(representation):
     labels = representation.words.known.nonzero().squeeze(1)
-    vectors = representation.base(Directed.forward(labels) if representation._is_directed else labels)
+    vectors = representation.base(labels * representation.ids_per_text)
     vectors = torch.view_as_real(vectors).flatten(1) if vectors.is_complex() else vectors
     return F.cosine_similarity(vectors, representation.from_words(labels)).mean()
 
 
 def test_lambda_zero_is_exactly_transe():
-    aligned = run(toy_dataset(24), "NLTransE", epochs=3, model_kwargs={"embedding_dim": 8, "alignment_weight": 0.0})
+    options = {**PAPER, "alignment_weight": 0.0, "learn_map": True}
+    aligned = run(toy_dataset(24), "NLTransE", epochs=3, model_kwargs=options)
     plain = run(toy_dataset(24), "TransE", epochs=3, model_kwargs={"embedding_dim": 8})
     assert aligned.losses == plain.losses
     assert aligned.model.entities().equal(plain.model.entity_representations[0]())
@@ -74,7 +75,7 @@ def test_other_models_are_aligned_by_name_at_another_width(interaction):
 
 
 def test_a_stock_model_refuses_the_regularizer_and_says_what_to_do():
-    with pytest.raises(InputError, match="entity_representations='WordAligned'"):
+    with pytest.raises(InputError, match="model='WordAligned'"):
         run(toy_dataset(24), "DistMult", regularizer="WordAlignment")
 
 
@@ -98,18 +99,41 @@ def test_word_anchors_score_as_a_new_entity_with_the_same_name():
 
 
 def test_an_encoder_supplies_the_vectors_and_they_survive_the_pipeline(tiny_transformer):
-    options = {"embedding_dim": 8, "word_vectors": tiny_transformer}
+    options = {"embedding_dim": 8, "word_vectors": tiny_transformer, "pretraining_epochs": 0}
     fresh = pykeen_ate.NLTransE(triples_factory=toy_dataset(24).training, random_seed=0, **options)
     trained = run(toy_dataset(24), "NLTransE", model_kwargs=options).model
     assert trained.entities.words.shape == (2 * 16,)
     assert trained.entities.words().equal(fresh.entities.words())
 
 
-def test_without_lambda_a_plain_pipeline_pretrains_with_the_preset():
+def test_a_plain_pipeline_pretrains_with_the_preset_whatever_lambda_is():
     def near_hits(**options):
         options = {"model_kwargs": {"word_vectors": "skipgram", **options}, "evaluator": "DetailedRank"}
         result = run(toy_dataset(150), "NLTransE", **options)
         ranks = result.metric_results.ranks
         return (ranks[ranks["relation"] == result.training.relation_to_id["near"]]["rank"] <= 10).mean()
 
-    assert near_hits() > 0.14 > near_hits(alignment_weight=1.0)  # chance is 0.07
+    assert min(near_hits(), near_hits(alignment_weight=1.0)) > 0.14 > near_hits(pretraining_epochs=0)  # chance is 0.07
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("alignment_weight", 1.0), ("alignment_form", "l2"), ("map_dim", 0), ("use_descriptions", False)],
+)
+def test_an_option_changes_nothing_but_itself(option, value):
+    def build(**options):
+        return pykeen_ate.NLTransE(triples_factory=toy_dataset(24).training, word_vectors=VECTORS, **options)
+
+    assert build(**{option: value}).settings == build().settings | {option: value}
+
+
+def test_the_regularizer_changes_only_lambda_and_the_form():
+    options = {"triples_factory": toy_dataset(24).training, "word_vectors": VECTORS}
+    given = pykeen_ate.NLTransE(regularizer="WordAlignment", regularizer_kwargs={"weight": 2, "form": "l2"}, **options)
+    assert given.settings == pykeen_ate.NLTransE(**options).settings | {"alignment_weight": 2, "alignment_form": "l2"}
+
+
+def test_resetting_and_evaluating_never_train(monkeypatch):
+    monkeypatch.setattr("pykeen_ate.models.nltranse.train_stage", lambda *_, **__: pytest.fail("it trained"))
+    model = pykeen_ate.NLTransE(triples_factory=toy_dataset(24).training, word_vectors=VECTORS, random_seed=0)
+    assert all_scores(model.reset_parameters_()).isfinite().all()

@@ -39,7 +39,6 @@ def test_the_vocabulary_counts_stems_and_keeps_their_usual_spelling():
         ["dogs", "ran"],
         [3, 1],
     )
-    assert vocabulary.count_frequent(2) == 4
     assert vocabulary.encode(["a dog", ""], 3).tolist() == [[UNKNOWN, 3, PADDING], [UNKNOWN, PADDING, PADDING]]
 
 
