@@ -21,7 +21,7 @@ from pykeen_ate.curation.proposing.placement import PARENT, SUGGESTED
 from pykeen_ate.curation.proposing.requests import read_requests
 from pykeen_ate.errors import InputError
 from pykeen_ate.mentions.linker import table_language
-from pykeen_ate.review.effects import effect_of
+from pykeen_ate.review.effects import Effect, effect_of
 from pykeen_ate.review.queues import AUDIT, PREDICTIONS, REQUESTS, SUGGESTIONS, Queue, QueueWorker
 from pykeen_ate.review.search import SearchIndex
 from pykeen_ate.text.table import TextRecord
@@ -77,7 +77,8 @@ class Session:
         self._predicted = Queue()
         #: Each queue's open rows under the present decisions.
         self._open: dict[str, list[Proposal]] = {}
-        self._counted: Decisions | None = None
+        self._effects: dict[tuple[object, ...], Effect] = {}
+        self._followed: Decisions | None = None
         self.refresh()
 
     def start(self) -> None:
@@ -90,7 +91,7 @@ class Session:
 
         :raises InputError: if an edit has made the file unreadable
         """
-        self._count(self.file.read())
+        self._follow(self.file.read())
 
     @property
     def outcome(self) -> Outcome:
@@ -149,14 +150,14 @@ class Session:
                     return []
                 place = f"{self.file.path.name}, {decisions.place(earlier)}"
                 raise InputError(f"This was {earlier.decision}ed meanwhile ({place}). Undo that to change it.")
-            self._count(decisions)
+            self._follow(decisions)
             if decision == ACCEPT:
                 self._check_acceptable(row)
             if instead_of is None:
                 return [row]
             if decisions.of(instead_of.key) == ACCEPT:
                 raise InputError(f"The proposal that this was to stand in for was accepted meanwhile. {_RELOAD}")
-            self._count(decisions.with_row(row))
+            self._follow(decisions.with_row(row))
             return [
                 row,
                 *(dataclasses.replace(x, decision=REJECT) for x in self.predictor.open_proposals([instead_of])),
@@ -174,8 +175,15 @@ class Session:
             raise InputError(f"Other decisions have settled this proposal meanwhile, or contradict it. {_RELOAD}")
         if set(present[0].replaces) != set(row.replaces):
             raise InputError(f"Other decisions have changed what this would replace. {_RELOAD}")
-        if refusal := effect_of(row, self.outcome).refusal:
+        if refusal := self.effect(row).refusal:
             raise InputError(refusal)
+
+    def effect(self, row: Proposal) -> Effect:
+        """Say what accepting a row would do. The answer is kept, since accepting the row asks again."""
+        question = row.key, row.replaces, row.finding
+        if question not in self._effects:
+            self._effects[question] = effect_of(row, self.outcome)
+        return self._effects[question]
 
     def skip(self, row: Proposal) -> None:
         """Put a proposal at the end of its queue, for as long as the server runs."""
@@ -283,12 +291,12 @@ class Session:
         with self.lock:
             return self.file.read()
 
-    def _count(self, decisions: Decisions) -> None:
-        if decisions is self._counted:
+    def _follow(self, decisions: Decisions) -> None:
+        if decisions is self._followed:
             return
         predictor = self.predictor
         predictor.set_decisions(decisions)
-        self._counted, self._open = decisions, {}
+        self._followed, self._open, self._effects = decisions, {}, {}
         self.surroundings = Surroundings(
             predictor.facts, predictor.entities, predictor.graph.relations, predictor.schema, self._language
         )

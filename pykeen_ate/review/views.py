@@ -18,7 +18,6 @@ from pykeen_ate.curation.decisions import Outcome
 from pykeen_ate.curation.exports import FORMATS, export
 from pykeen_ate.curation.pages.rendering import templates
 from pykeen_ate.errors import InputError
-from pykeen_ate.review.effects import effect_of
 from pykeen_ate.review.filters import Filters
 from pykeen_ate.review.guard import MAX_REQUEST_BYTES
 from pykeen_ate.review.queues import PREDICTIONS, REQUESTS
@@ -172,7 +171,7 @@ def queue(name: str) -> str:
         every=every,
         rows=rows,
         at=at,
-        effect=effect_of(rows[at], session.outcome) if rows else None,
+        effect=session.effect(rows[at]) if rows else None,
         shown=rows[first : first + _PAGE_ROWS],
         then=".".join(map(_anchor, successors)),
         next_request=next_request,

@@ -265,6 +265,13 @@ def test_a_row_about_an_obsolete_term_is_named(tmp_path):
         assert "row 1: left out the decision to add ZOO:7" in export(read_graph(path), table, format).notes[0]
 
 
+def test_equivalent_terms_can_be_merged(tmp_path):
+    write = exporter(tmp_path, "zoo.obo", OBO)
+    result = write("kgcl", "remove cat equivalent_to moggy", "merge moggy - cat")
+    assert (result.text.splitlines()[-1], rows_of(result.notes)) == ("obsolete ZOO:5 with replacement ZOO:2", [1])
+    assert write("kgcl", "remove cat equivalent_to moggy", "merge cat - moggy").text == ""
+
+
 def test_two_equivalences_are_not_intersected_and_the_idspace_counts(tmp_path):
     write = exporter(tmp_path, "zoo.obo", OBO)
     rows = template(write("robot", "add brood equivalent_to litter", "add brood equivalent_to moggy").text)

@@ -53,6 +53,7 @@ def make_obo(chance):
                 f"relationship: see_also {ids[other]}\n",
                 f'relationship: part_of {ids[other]} {{gci_relation="part_of", gci_filler="CHEBI:1"}}\n',
                 f"intersection_of: {ids[parent]}\nintersection_of: part_of {ids[other]}\n",
+                f"equivalent_to: {ids[other]}\n",
                 "is_a: ZOO:0000099\n",
             ]
         )

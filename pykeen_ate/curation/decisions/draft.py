@@ -124,13 +124,19 @@ class Draft:
                 moved = self.moved(edge)
                 if edge in self._wrong or self._is_collapsed(edge) or self.has(moved):
                     continue
-                is_own_parent = moved.head == moved.tail and self._graph.child(moved)
-                if not is_own_parent and not self._after.way_back(self._triple(moved)):
+                if not self._closes_cycle(moved):
                     self._after.add(self._triple(moved))
                     continue
                 yield change, CYCLE
                 if change.action == MERGE:  # without it, the later changes mean something else
                     return
+
+    def _closes_cycle(self, edge: Edge) -> bool:
+        head, relation, tail = self._triple(edge)
+        if self._graph.child(edge) is None:
+            return self._after.way_back((head, relation, tail)) is not None
+        # Equivalent classes may lie below each other as far as logic goes, but ontology tools take that for a cycle.
+        return head == tail or self._after.proof((tail, relation, head)) is not None
 
     def _orphans(self) -> Iterator[tuple[Change, str]]:
         """Find the new terms without a parent, and for each term that has lost its last one, the row that did it."""

@@ -22,6 +22,7 @@ __all__ = ["write_kgcl"]
 
 _PLAIN_ID = re.compile(r"[^\s<>'\"]+")
 _SUBCLASS_OF = "rdfs:subClassOf"
+_AXIOM = "a logical definition or another axiom, which KGCL cannot edit."
 _OLD_RUN = (
     "this run is from an older version, and does not know how the ontology's file states its edges, so OAK may refuse "
     "some commands. Use `pykeen-ate update` with the same file, and export from the new run."
@@ -41,7 +42,8 @@ def write_kgcl(patch: Patch) -> str:
     outcome = patch.restrict(commands.check)
     lines = [line for term in outcome.new_terms for line in commands.create(term)]
     lines += [commands.add(edge) for edge in outcome.added]
-    lines += [line for edge in outcome.removed for line in commands.delete(edge)]
+    # The only equivalence that can go is one between a duplicate and the term that remains, which needs no command.
+    lines += [line for edge in outcome.removed if edge.relation != EQUIVALENT_TO for line in commands.delete(edge)]
     synonyms = _inherited_synonyms(outcome)
     lines += [commands.synonym(kept, name, scope) for (kept, name), scope in synonyms.items()]
     # Only now that a duplicate has no edges left: OAK would hang its children on its own parents.
@@ -99,16 +101,12 @@ class _OboCommands:
             return
         self.obsolete(gone, kept)
         if gone in self._terms_in_axioms:
-            raise InexpressibleError(
-                f"{gone} is used in a logical definition or another axiom, which KGCL cannot edit."
-            )
+            raise InexpressibleError(f"{gone} is used in {_AXIOM}")
         for edge in self._outcome.before.edges_of(gone):
-            moved = Edge(
-                kept if edge.head == gone else edge.head, edge.relation, kept if edge.tail == gone else edge.tail
-            )
-            if edge.relation != EQUIVALENT_TO or moved.head != moved.tail:
+            head, tail = (kept if id_ == gone else id_ for id_ in (edge.head, edge.tail))
+            if edge.relation != EQUIVALENT_TO or head != tail:
                 self.delete(edge)
-                self.add(moved)
+                self.add(Edge(head, edge.relation, tail))
 
     def create(self, term: TextRecord) -> list[str]:
         id_ = self._subject(term.id)
@@ -126,22 +124,13 @@ class _OboCommands:
         return f"create edge {self._edge(edge)}"
 
     def delete(self, edge: Edge) -> list[str]:
-        if edge.relation == EQUIVALENT_TO and self._is_between_duplicates(edge):
-            return []  # it goes with the obsolete term
         if edge in self._edges_in_axioms:
-            raise InexpressibleError(
-                "the edge is part of a logical definition or another axiom, which KGCL cannot edit."
-            )
-        return [
-            f"delete edge {self._edge(edge._replace(tail=tail))}" for tail in self._spellings.get(edge, [edge.tail])
-        ]
+            raise InexpressibleError(f"the edge is part of {_AXIOM}")
+        tails = self._spellings.get(edge, [edge.tail])
+        return [f"delete edge {self._edge(edge._replace(tail=tail))}" for tail in tails]
 
     def obsolete(self, gone: str, kept: str) -> str:
         return f"obsolete {self._subject(gone)} with replacement {self._id(kept)}"
-
-    def _is_between_duplicates(self, edge: Edge) -> bool:
-        merged = self._patch.outcome.merged
-        return merged.get(edge.head) == edge.tail or merged.get(edge.tail) == edge.head
 
     def _edge(self, edge: Edge) -> str:
         if subclass := self._patch.subclass(edge):

@@ -113,11 +113,10 @@ def alternatives(knowledge: Knowledge, row: Proposal, k: int) -> list[Proposal]:
     anchor, relation, _ = extended.logic.upward_edges(np.array(triples))[0].tolist()
     hidden = extended.prover.twins(triples[0]) if row.action == REMOVE else []
     hidden.sort(key=lambda twin: twin != triples[0])
-    fields = {"request": row.request, "finding": ALTERNATIVE if hidden else CHOSEN}
-    others = (
-        other for other in best_answers(extended, anchor, relation, k + 1, hidden=hidden) if other.edge != row.edge
-    )
-    return list(still_open(knowledge, [dataclasses.replace(other, **fields) for other in others]))[:k]
+    finding = ALTERNATIVE if hidden else CHOSEN
+    answers = best_answers(extended, anchor, relation, k + 1, hidden=hidden)
+    others = [dataclasses.replace(x, request=row.request, finding=finding) for x in answers if x.edge != row.edge]
+    return list(still_open(knowledge, others))[:k]
 
 
 def still_open(knowledge: Knowledge, rows: Sequence[Proposal]) -> Iterator[Proposal]:
@@ -131,27 +130,37 @@ def still_open(knowledge: Knowledge, rows: Sequence[Proposal]) -> Iterator[Propo
     waiting = [x.row for x, reason in outcome.left_out.items() if x.action == ADD and reason == MISSING_TERM]
     knowledge = _with_new_terms(knowledge, [*rows, *waiting])
     knowledge = knowledge.over(knowledge.facts.with_triples(knowledge.terms.triples(row.edge for row in waiting)))
-    prover = knowledge.prover
     for row in rows:
+        triples = _numbered(knowledge, [row.edge])
         if row.action == MERGE:
             if {row.head, row.tail} <= knowledge.entities.positions.keys() and can_merge(knowledge.terms, row):
                 yield row
-        elif not (triples := _numbered(knowledge, [row.edge])):
-            continue
-        elif row.action == REMOVE:
-            still_holds = {REDUNDANT: prover.other_proof, CYCLE: prover.way_back}.get(row.finding, prover.is_stated)
-            if prover.is_stated(triples[0]) and still_holds(triples[0]):
-                twins = (twin for twin in prover.twins(triples[0]) if twin != triples[0])
-                yield _replacing(knowledge, row, [*twins, *_typed_replacements(knowledge, row)])
-        else:
-            wrong = _numbered(knowledge, row.replaces[:1]) if row.finding == ALTERNATIVE else []
-            twins = (twin for triple in wrong for twin in prover.twins(triple))
-            if wrong != knowledge.removable(wrong) or not all(map(prover.is_stated, wrong)):
-                continue  # the edge that it was to stand in for is gone, or is to stay
-            with prover.without([*wrong, *twins, *_typed_replacements(knowledge, row)]) as hidden:
-                replaced = [*hidden, *prover.made_redundant(triples[0])] if prover.is_open(triples[0]) else None
+        elif triples:
+            find_replaced = _replaced_by_removal if row.action == REMOVE else _replaced_by_addition
+            replaced = find_replaced(knowledge, row, triples[0])
             if replaced is not None:
                 yield _replacing(knowledge, row, replaced)
+
+
+def _replaced_by_removal(knowledge: Knowledge, row: Proposal, triple: Triple) -> list[Triple] | None:
+    """List the edges that go with a removed one, or give nothing if the row's finding no longer holds."""
+    prover = knowledge.prover
+    still_holds = {REDUNDANT: prover.other_proof, CYCLE: prover.way_back}.get(row.finding, prover.is_stated)
+    if not prover.is_stated(triple) or not still_holds(triple):
+        return None
+    twins = [twin for twin in prover.twins(triple) if twin != triple]
+    return twins + _typed_replacements(knowledge, row)
+
+
+def _replaced_by_addition(knowledge: Knowledge, row: Proposal, triple: Triple) -> list[Triple] | None:
+    """List the edges that a new one replaces, or give nothing if it is entailed or forbidden by now."""
+    prover = knowledge.prover
+    wrong = _numbered(knowledge, row.replaces[:1]) if row.finding == ALTERNATIVE else []
+    if wrong != knowledge.removable(wrong) or not all(map(prover.is_stated, wrong)):
+        return None  # the edge that it was to stand in for is gone, or is to stay
+    twins = [twin for edge in wrong for twin in prover.twins(edge)]
+    with prover.without(wrong + twins + _typed_replacements(knowledge, row)) as hidden:
+        return hidden + prover.made_redundant(triple) if prover.is_open(triple) else None
 
 
 def _typed_replacements(knowledge: Knowledge, row: Proposal) -> list[Triple]:

@@ -40,22 +40,27 @@ def obo_serialization(text: str, graph: StatedGraph, is_weakened: Callable[[str]
 
     :param is_weakened: says whether a clause's qualifiers make it say less than an edge does
     """
-    prefixes, stanzas, statements, in_axioms = {}, set[str](), [], list[str]()
+    prefixes: dict[str, str] = {}
+    stanzas: set[str] = set()
+    statements: list[_Statement] = []
+    in_axioms: list[str] = []
     head = ""
     for tag, value in ((match[1].lower(), match[2].strip()) for match in _CLAUSE.finditer(text)):
         ids = _END_OF_IDS.split(value)[0].split()
+        if not ids:
+            continue
         if tag == "idspace":
-            prefixes.update([ids[:2]] if len(ids) > 1 else [])
-        elif tag == "id" and ids:
+            prefixes[ids[0]] = " ".join(ids[1:2])
+        elif tag == "id":
             head = shorten(ids[0])
             stanzas.add(ids[0])
-        elif tag in _EDGE_TAGS and ids:
+        elif tag in _EDGE_TAGS:
             relation, tail = ids[:2] if len(ids) > 1 and tag != IS_A else (IS_A, ids[0])
             # Tools that edit the file line by line cut a line at single spaces.
             is_plain = tag != "intersection_of" and value.split(" ")[: len(ids)] == ids and not is_weakened(value)
             statements.append(_Statement((head, shorten(relation), shorten(tail)), is_plain and shorten(tail) == tail))
             in_axioms += _GCI_FILLER.findall(value)
-        elif ids:
+        else:
             in_axioms += [head, ids[0]]
 
     edges = set(graph.splits["training"][COLUMNS].itertuples(index=False, name=None))
@@ -66,7 +71,7 @@ def obo_serialization(text: str, graph: StatedGraph, is_weakened: Callable[[str]
         in_axioms += edge[::2] if is_metadata or not statement.is_plain else ()
     return _describe_edges(statements, graph.schema) | Schema(
         syntax=OBO_SYNTAX,
-        prefixes=prefixes,
+        prefixes={prefix: iri for prefix, iri in prefixes.items() if iri},
         imported=tuple(id_ for id_ in terms if id_ not in stanzas),
         terms_in_axioms=tuple(sorted({present.get(id_, id_) for id_ in map(shorten, in_axioms)} & terms.keys())),
     )
@@ -96,14 +101,15 @@ def rdf_serialization(
 
 def _describe_edges(statements: Iterable[_Statement], schema: Schema) -> Schema:
     """List the edges that cannot be deleted alone, and all spellings of those that are written with a former id."""
-    in_axioms, spellings = {}, collections.defaultdict(dict)
+    in_axioms: set[_Edge] = set()
+    spellings: dict[_Edge, set[_Edge]] = collections.defaultdict(set)
     for written, is_plain in statements:
         edge = _present(written, schema)
         if is_plain and written[1] == edge[1]:
-            spellings[edge][written] = None
+            spellings[edge].add(written)
         else:
-            in_axioms[edge] = None
-    spelt = (written for edge, own in spellings.items() if list(own) != [edge] for written in own)
+            in_axioms.add(edge)
+    spelt = (written for edge, own in spellings.items() if own != {edge} for written in own)
     return Schema(edges_in_axioms=tuple(sorted(in_axioms)), spelt_edges=tuple(sorted(spelt)))
 
 
