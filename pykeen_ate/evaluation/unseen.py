@@ -40,7 +40,9 @@ def evaluate_unseen(
     if part not in ("testing", "validation"):
         raise InputError(f"part must be 'testing' or 'validation', not {part!r}.")
     if not hasattr(model, "add_entities"):
-        raise InputError(f"{type(model).__name__} cannot place new entities. TextFusion and NLTransE can.")
+        raise InputError(
+            f"{type(model).__name__} cannot place new entities. TextFusion, TextEnhanced, WordAligned and NLTransE can."
+        )
     if model.num_entities != split.dataset.num_entities:
         raise InputError(
             f"The model has {model.num_entities:,} entities, but the split trains on {split.dataset.num_entities:,}. "

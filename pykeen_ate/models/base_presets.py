@@ -33,7 +33,7 @@ __all__ = [
 
 #: The structural models that have a Fast version and a tuned preset.
 BASES = ("TransE", "TransH", "TransR", "ComplEx")
-_TEXT_MODELS = ("TextFusion", "ZeroShotFusion", "AATE", "ATE", "NLTransE")
+_TEXT_MODELS = ("TextFusion", "ZeroShotFusion", "AATE", "ATE", "NLTransE", "TextEnhanced", "WordAligned")
 MODELS = (*_TEXT_MODELS, *(f"Fast{base}" for base in BASES))
 
 #: From this many triples an entity on, a graph fills wider vectors, and has hubs and pairs with several relations.

@@ -147,3 +147,13 @@ def test_the_encoder_is_given_the_device(tiny_transformer):
         return result.model.entities.words.vectorizer.device
 
     assert device(device="cpu:0") == torch.device("cpu:0") != device()
+
+
+@pytest.mark.parametrize(("model", "option"), [("NLTransE", "word_vectors"), ("ZeroShotFusion", "encoder")])
+def test_a_run_that_is_loaded_on_the_cpu_encodes_there(model, option, tiny_transformer, tmp_path, monkeypatch):
+    result = pykeen_ate.train(toy_dataset(24), model, epochs=1, model_kwargs={option: tiny_transformer})
+    path = pykeen_ate.save(result, tmp_path / "run")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    loaded = pykeen_ate.load(path, device="cpu").model
+    text = loaded.entities.words if model == "NLTransE" else loaded.text.encoded
+    assert text.vectorizer.device.type == "cpu"
