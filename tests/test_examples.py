@@ -52,10 +52,34 @@ def test_plain_ermodel():
     assert changed > 10
 
 
+def test_any_model():
+    scores, parents = output("examples/any_model.py").splitlines()
+    without, with_text = numbers(scores)
+    assert with_text > without + 0.1
+    assert re.search(r"\b(dog|retriever|poodle)\.n", parents)
+
+
 def test_align_distmult():
-    _, unaligned, _, _, aligned, _ = numbers(output("examples/align_distmult.py"))
+    _, unaligned, _, aligned, stock = numbers(output("examples/align_distmult.py"))
     assert abs(unaligned) < 0.1
-    assert aligned > 0.6
+    assert min(aligned, stock) > 0.6
+
+
+def test_own_vectors():
+    (mrr,) = numbers(output("examples/own_vectors.py"))
+    assert mrr > 0.15
+
+
+def test_growing_graph():
+    from_run, anew = numbers(output("examples/growing_graph.py"))
+    assert from_run > anew + 0.1
+
+
+def test_configuration():
+    printed = output("examples/configuration.py")
+    epochs, ranked, relations = numbers(printed)
+    assert (epochs, ranked) == (3, relations)
+    assert "model.embedding_dim model.structure_dropout" in printed
 
 
 def test_the_docs_tables_show_the_stored_results(tmp_path):

@@ -1,7 +1,8 @@
 """Measure TextEnhanced and WordAligned beside their bases. Each part prints a table in Markdown.
 
-bases      six bases on WordNetSample under PyKEEN's stock loop: alone, with text, with shuffled text, and aligned
-presets    ComplEx with our presets on a benchmark, likewise
+bases      six bases on WordNetSample under PyKEEN's stock loop: alone, with text, and with shuffled text
+aligned    three bases on WordNetSample with our presets: alone, under WordAligned and under TextEnhanced
+presets    ComplEx with our preset on a benchmark: with text, with shuffled text, and alone
 relations  FB15k's relations that training never saw, from their names and from shuffled names
 cost       CPU time of a training step and of ranking, over the base's
 """
@@ -39,7 +40,7 @@ Row = dict[str, Any]
 def mrr(model: Model, dataset: TextDataset, triples: torch.Tensor) -> float:
     """Give the filtered MRR of both sides, with realistic ties."""
     known = [factory.mapped_triples for factory in dataset.factory_dict.values()]
-    return round((1 / rank_triples(model, triples, known)["rank"]).mean(), 3)
+    return round(float((1 / rank_triples(model, triples, known)["rank"]).mean()), 3)
 
 
 def shuffled(dataset: TextDataset) -> TextDataset:
@@ -72,8 +73,6 @@ def bases(options: argparse.Namespace) -> Iterator[Row]:
         row = {"base": base}
         variants = {"alone": (None, dataset), "TextEnhanced": ("TextEnhanced", dataset)}
         variants["shuffled"] = "TextEnhanced", shuffled(dataset)
-        if base in ALIGNED_BASES:
-            variants["WordAligned"] = "WordAligned", dataset
         for column, (name, data) in variants.items():
             model = stock_training(stock_model(name, base, data.training), data.training, EPOCHS)
             row[column] = mrr(model, dataset, asked)
@@ -87,16 +86,28 @@ def load(options: argparse.Namespace, name: str) -> TextDataset:
 
 
 def without_text(preset: Config) -> Config:
-    """Give the base of TextEnhanced's preset, with the same width, loop and epochs."""
+    """Give the base of a general model's preset, with the same width, loop and epochs."""
     return preset | {"model": preset["model_kwargs"]["base"], "model_kwargs": preset["model_kwargs"]["base_kwargs"]}
 
 
 def fit(preset: Config, dataset: TextDataset, model: Model | None = None) -> Model:
     """Train as a preset says, without the pipeline's evaluation."""
     model = model or build_stage(preset, dataset.training, 0)
+    model = as_fast(model) if has_kernel(model) else model
     splits = Splits.make(dataset.training, pykeen_ate.datasets.get_context(dataset.training))
     train_stage(model, preset, splits, title="Training", resume_directory=None)
     return model
+
+
+def aligned(options: argparse.Namespace) -> Iterator[Row]:
+    """Compare under the presets. WordAligned's is its base's, with the penalty."""
+    dataset = pykeen_ate.WordNetSample().replace(create_inverse_triples=True)
+    asked = dataset.factory_dict[options.split].mapped_triples
+    for base in options.only or ALIGNED_BASES:
+        names = "WordAligned", "TextEnhanced"
+        variants = {name: pykeen_ate.get_preset(name, dataset.training, base=base)["pipeline"] for name in names}
+        variants = {"alone": without_text(variants["WordAligned"]), **variants}
+        yield {"base": base} | {name: mrr(fit(preset, dataset), dataset, asked) for name, preset in variants.items()}
 
 
 def presets(options: argparse.Namespace) -> Iterator[Row]:
@@ -174,7 +185,7 @@ def cost(options: argparse.Namespace) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (bases, presets, relations, cost)}
+    parts = {part.__name__: part for part in (bases, aligned, presets, relations, cost)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder of the benchmarks")
     parser.add_argument("part", choices=parts)

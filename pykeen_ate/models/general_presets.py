@@ -13,7 +13,7 @@ from pykeen_ate.models.wrapper import check_base
 __all__ = ["aligned_preset", "enhanced_preset", "nltranse_preset"]
 
 #: The text's map learns little after so many examples, and on a small graph it needs no more than so many epochs.
-_EXAMPLES, _FEWEST_EPOCHS, _MOST_EPOCHS = 1.5e6, 6, 12
+_EXAMPLES, _FEWEST_EPOCHS, _MOST_EPOCHS = 1.5e6, 8, 12
 
 
 def _density(factory: CoreTriplesFactory) -> float:
@@ -48,6 +48,7 @@ def enhanced_preset(base: Any, factory: CoreTriplesFactory) -> Config:
     if structure["model"] == "FastComplEx" and _density(factory) < DENSE:
         # Most of a sparse graph's answers come from the text, which needs more room than the structure does.
         structure["model_kwargs"]["embedding_dim"], options["text_dim"] = 256, 512
+        options["structure_dropout"] = 0.0  # an entity's few edges must be remembered whole
     return with_epochs(_around(structure, "TextEnhanced", options, dense_lr=1e-3), epochs)
 
 

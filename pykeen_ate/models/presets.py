@@ -18,6 +18,7 @@ from pykeen_ate.models.base_presets import (
     paper_base_preset,
     tune_penalty,
 )
+from pykeen_ate.models.fast import FastModel
 from pykeen_ate.models.general_presets import aligned_preset, enhanced_preset, nltranse_preset
 from pykeen_ate.models.schedules import Config, annealing, batch_size_for, training, with_epochs
 from pykeen_ate.models.scoring import HidesInverseRelations
@@ -25,6 +26,9 @@ from pykeen_ate.models.staged import Splits
 from pykeen_ate.models.wrapper import check_trainable
 
 __all__ = ["BASES", "MODELS", "base_preset", "get_preset", "paper_base_preset"]
+
+#: A stock model has no kernel, and builds a tensor of shape ``(batch, negatives, dim)``.
+_BROADCAST_NEGATIVES = 64
 
 
 def _base_for(base: Any, factory: CoreTriplesFactory, task: str) -> Config:
@@ -36,6 +40,8 @@ def _base_for(base: Any, factory: CoreTriplesFactory, task: str) -> Config:
 
 def _fast_preset(model: str, factory: CoreTriplesFactory, task: str) -> Config:
     preset, validation = _base_for(model, factory, task), make_context(factory).validation
+    if not issubclass(model_resolver.lookup(preset["model"]), FastModel):
+        preset["training_loop_kwargs"]["num_negatives"] = _BROADCAST_NEGATIVES
     if validation is None:
         return preset
     splits = Splits(factory.mapped_triples, validation, factory.num_entities, factory.real_num_relations, is_own=False)
@@ -69,7 +75,7 @@ def _choose_model(name: str, factory: CoreTriplesFactory) -> str:
     """Give a registered model's name as its class spells it, and that of its Fast version if it has one."""
     cls = model_resolver.lookup_dict.get(model_resolver.normalize(name))
     if cls is None:
-        return choose(name, MODELS, "model of PyKEEN's or ours named")
+        raise InputError(f"There is no model {name!r}. Choose one of {', '.join(MODELS)}, or any of PyKEEN's.")
     check_trainable(cls, factory)
     return f"Fast{cls.__name__}" if cls.__name__ in BASES else cls.__name__
 

@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2
 #: Of a user's file we keep so many leading words, for entities added later, and any other that the text has.
 KEPT_WORDS = 200_000
+_PUNCTUATION = frozenset(',.;:!?()[]"“”‘’«»、。，')
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 #: What gensim and the decompressors raise for a file that is cut short or is something else.
 _UNREADABLE = (
@@ -86,13 +87,19 @@ class WordVectors(Vectorizer):
 
     def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         numbers: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-        rows = [[numbers[word] for word in _words(text, self.language) if word[0].isalnum()] for text in texts]
+        rows = [[numbers[word] for word in self._counted_words(text)] for text in texts]
         vectors, is_known = self.look_up(list(numbers))
         columns = np.fromiter(itertools.chain.from_iterable(rows), dtype=np.int64)
         entries = is_known[columns].astype(np.float32), columns, to_starts([len(row) for row in rows])
         words = sparse.csr_array(entries, shape=(len(texts), len(numbers)))
         counts = words.sum(axis=1)
         return (words @ vectors) / counts.clip(min=1)[:, None], counts > 0
+
+    def _counted_words(self, text: str) -> list[str]:
+        """Leave out punctuation. Vectors that were trained on the user's text keep the signs of ``C#`` and ``CD4+``."""
+        tokens = _words(text, self.language)
+        words = [token for token in tokens if token[0].isalnum()]
+        return [token for token in tokens if token not in _PUNCTUATION] if self.stemmed and words else words
 
     def save(self, folder: Path) -> None:
         metadata = {

@@ -6,6 +6,8 @@ from pykeen.datasets import UMLS, Nations
 from pykeen.nn import representation_resolver
 
 import pykeen_ate
+from pykeen_ate.nn.text_vectors import FrozenText
+from pykeen_ate.text.table import TextRecord, TextTable
 
 
 def count_distinct(vectors):
@@ -25,3 +27,8 @@ def test_entities_with_different_text_get_different_vectors(dataset, part):
         made = representation_resolver.make(part, triples_factory=training)
         text = getattr(made, "description", None) or getattr(made, "words", made)
     assert count_distinct(text.eval()()) == training.num_entities
+
+
+def test_names_that_differ_in_a_sign_get_different_vectors():
+    table = TextTable(TextRecord(name, name) for name in ["C", "C#", "C++", "CD4", "CD4+", "CD4-"])
+    assert count_distinct(FrozenText.fit(table, "skipgram", views=["passage"])()) == len(table)
