@@ -1,4 +1,4 @@
-"""Give TextFusion a further source of evidence: whether two entities have names of the same length."""
+"""Give TextFusion a further source of features: whether two entities have names of the same length."""
 
 import numpy as np
 

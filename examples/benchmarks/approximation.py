@@ -2,7 +2,7 @@
 
     python examples/benchmarks/approximation.py RUN
 
-The run's test set is ranked again with the exact neighbours. Its gates stay as they were fitted.
+The run's test set is ranked again with the exact neighbours. Its reranker stays as it was fitted.
 """
 
 import dataclasses
@@ -24,7 +24,7 @@ def main(run: str) -> None:
     stored, approximate = predictor._run.ranks, model.text.meaning.neighbours
     neighbours.MAX_EXACT = model.num_entities
     model.text = dataclasses.replace(model.text, stored={k: v for k, v in model.text.stored.items() if k != "meaning"})
-    model.forget_evidence()
+    model.free_memory()
     exact = rank_triples(model, splits["testing"], list(splits.values()))
     found = (model.text.meaning.neighbours[:, :, None] == approximate[:, None]).any(axis=2).mean()
     mrr = [np.mean(1 / ranks["rank"]) for ranks in (stored, exact)]

@@ -96,6 +96,11 @@ def load(run: Run, data: Path) -> TextDataset:
     return dataset.replace(corpus=data / CORPUS) if run.corpus else dataset
 
 
+def classifies(run: Run, dataset: TextDataset) -> bool:
+    """Say whether a run is measured by triple classification. CoDEx-S has labels too, but is known for its ranks."""
+    return bool(dataset.labelled) and run.dataset != "codex_s"
+
+
 def train(run: Run, dataset: TextDataset, stages: Path | None, **options: Any) -> Any:
     """Train with the preset."""
     if run.relation_filter is not None:
@@ -104,7 +109,7 @@ def train(run: Run, dataset: TextDataset, stages: Path | None, **options: Any) -
         options["model_kwargs"] |= {"mention_tokens": LONG_MENTION_TOKENS}
     if run.short:
         options |= SHORT_TEXT_STAGE
-    if dataset.labelled:
+    if classifies(run, dataset):
         options["use_testing_data"] = False  # `links` classifies the test rows
         options["evaluator"] = TripleClassificationEvaluator(dataset)
     if run.paper:
@@ -142,7 +147,7 @@ def links(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
         record["read"] /= len(test)
         if run.paper:
             record["without_text"] = summary(rank_test_set(model.base, dataset))
-    if dataset.labelled:
+    if classifies(run, dataset):
         tested = TripleClassificationEvaluator(dataset).evaluate(model, dataset.testing.mapped_triples)
         record |= {"validation": result.metric_results.to_flat_dict(), "classification": tested.to_flat_dict()}
         return record

@@ -26,9 +26,7 @@ from pykeen_ate.curation.proposing.duplicates import SHARE_OF_REQUESTS, shares_o
 from pykeen_ate.curation.proposing.likeness import Likeness
 from pykeen_ate.datasets import read_text_table
 from pykeen_ate.fusion import Text
-from pykeen_ate.nn.text_vectors import FrozenText
 from pykeen_ate.text.table import TextRecord, TextTable
-from pykeen_ate.text_fusion.base import TEXT_DIM, VIEWS
 
 NEW_TERMS, OTHER_NAMES, SAME_NAMES, FROM_WORDNET = 400, 250, 100, 60
 #: How many terms are requested by an abbreviation: old ones, and new ones.
@@ -100,9 +98,7 @@ def make_requests(release: Release, glossary: Glossary, seed: int) -> tuple[Text
 def describe(name: str, release: Release, glossary: Glossary, *, with_vectors: bool) -> pd.DataFrame:
     """Give a row for each request and candidate, with the columns that the weights apply to."""
     terms, requests, answers = make_requests(release, glossary, seed=1)
-    text = Text(
-        terms, encoded=FrozenText.fit(terms, None, views=VIEWS, max_dim=TEXT_DIM) if with_vectors else None
-    ).extended(requests)
+    text = (Text.read(terms) if with_vectors else Text(terms)).extended(requests)
     likeness = Likeness(text)
     pairs = likeness.shortlist(np.arange(len(terms), len(text.entities)))
     pairs = pairs[pairs[:, 1] < len(terms)]

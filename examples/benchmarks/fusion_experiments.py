@@ -5,7 +5,7 @@ from typing import Any
 
 from experiments import Run, load, rank_test_set, summary, train
 
-from pykeen_ate.datasets import TextDataset, split_unseen_entities
+from pykeen_ate.datasets import split_unseen_entities
 from pykeen_ate.evaluation import RelationFrequency, evaluate_unseen
 from pykeen_ate.fusion.sources import COUNTED, LEARNED, WITHOUT_TEXT
 
@@ -13,7 +13,7 @@ ABLATIONS = {"counted sources": COUNTED, "learned sources and `graph`": (*LEARNE
 
 
 def ablation(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
-    """Refit TextFusion's gates on each group of sources."""
+    """Fine-tune TextFusion's reranker on each group of sources."""
     dataset = load(run, data)
     model, record = train(run, dataset, stages, model_kwargs={"sources": ",".join(WITHOUT_TEXT)}).model, {}
     for title, sources in ABLATIONS.items():
@@ -36,15 +36,4 @@ def unseen(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
     return record
 
 
-def unvalidated(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
-    """Withhold the validation split, so that the gates are fitted on a part of the training triples."""
-    dataset = load(run, data)
-    bare = TextDataset(dataset.training, dataset.testing)
-    result = train(
-        run, bare, stages, evaluation_kwargs={"additional_filter_triples": [dataset.validation.mapped_triples]}
-    )
-    assert result.model.splits.is_own
-    return {"test": summary(result.metric_results.ranks)}
-
-
-TASKS = {"unvalidated": unvalidated, "ablation": ablation, "unseen": unseen}
+TASKS = {"ablation": ablation, "unseen": unseen}

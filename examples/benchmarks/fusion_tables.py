@@ -11,11 +11,9 @@ SETTINGS = (("WN18RR, name and gloss", "wn18rr", "gloss"), ("FB15k-237", "fb15k2
 def fusion(results: Results) -> Rows:
     """TextFusion beside its structural part."""
     yield "test", "FastComplEx MRR", "MRR", "Hits@1", "Hits@10", "cost"
-    for title, dataset, text in SETTINGS:
+    for title, dataset, text in (*SETTINGS, ("CoDEx-S", "codex_s", None)):
         run = Run(dataset, "TextFusion", text=text)
         yield title, results.show(Run(dataset, "FastComplEx"), "test", "mrr"), *results.ranks(run), results.cost(run)
-        run = Run(dataset, "TextFusion", text=text, task="unvalidated")
-        yield "the same, with no validation triple", "", *results.ranks(run), results.cost(run)
 
 
 def ablation(results: Results) -> Rows:

@@ -150,7 +150,7 @@ class Candidates(NamedTuple):
 
 
 def ranks_among_old(owners: np.ndarray, weights: np.ndarray, is_new: np.ndarray) -> np.ndarray:
-    """Count, for each pair, its query's heavier pairs that are not new. Of two equal ones the earlier is heavier.
+    """Rank each query's pairs from 0 by falling weight, counting only those that are not new. Ties keep their order.
 
     So an added entity has the rank that it would have if it were the only one, and changes no other's.
     """

@@ -47,7 +47,7 @@ class Revision:
     def keeps_statistics(self) -> bool:
         """Whether the earlier graph's rules and relation statistics still serve.
 
-        They never do once a triple is removed: it may be hidden to be judged, and would then speak for itself.
+        They never do once a triple is removed: it may be masked to be judged, and must not count in its own favour.
         """
         if len(self.removed) or (len(self.added) and len(self._before) < MIN_TRIPLES):
             return False

@@ -34,7 +34,10 @@ _VIEWS, _DIM = ("passage", "names"), 512
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Text:
-    """The entities' text, vectors and mentions. What follows from them is computed when it is first needed."""
+    """The entities' text, vectors and mentions. What follows from them is computed when it is first needed.
+
+    The *old* entities are those that the model was trained with. Any others were *added* later, and follow them.
+    """
 
     entities: TextTable
     #: The mentions, if they are more than those in the entities' own text.

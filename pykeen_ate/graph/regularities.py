@@ -1,12 +1,11 @@
 """Patterns that a graph's triples keep to although nobody declared them, as features for a model."""
 
-from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pykeen_ate.arrays import distinct, look_up, pack, unpack
+from pykeen_ate.arrays import look_up, pack
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.reach import Reach
@@ -15,8 +14,6 @@ __all__ = ["Regularities"]
 
 #: Long cycles are not looked for in a relation that has more than this share of its triples on cycles.
 MAX_SHARE_ON_CYCLES = 0.1
-#: How many steps up the hierarchy an edge is looked for.
-MAX_ANCESTOR_STEPS = 4
 
 
 class Regularities:
@@ -26,27 +23,24 @@ class Regularities:
     :class:`~pykeen_ate.graph.logic.Logic`. Counts are made at the first call, and several threads may call at once.
 
     :param types: shape ``(entities,)``; each entity's type as a number, or -1. Entities past its end have none.
-    :param upward: the directed relations that lead from a class or an individual to a broader class
     """
 
     #: The keys of :meth:`describe`.
-    FEATURES = ("closes a cycle", "self-link", "unusual types", "inherited")
+    FEATURES = ("closes a cycle", "self-link", "unusual types")
 
-    def __init__(self, graph: Graph, types: ArrayLike | None = None, *, upward: Iterable[int] = ()) -> None:
+    def __init__(self, graph: Graph, types: ArrayLike | None = None) -> None:
         self._graph = graph
         self._types = np.asarray([] if types is None else types, dtype=np.int64)
-        self._upward = list(upward)
 
     def describe(self, triples: ArrayLike) -> dict[str, np.ndarray]:
         """Give features of shape ``(n,)`` for ``(n, 3)`` triples. Each lies between 0, for no evidence, and 1.
 
         - ``closes a cycle``: how rare cycles are in the relation, if it leads from the tail back to the head;
         - ``self-link``: how rare self-links are in the relation, if the head is the tail;
-        - ``unusual types``: how rarely the relation joins these two types, beside the average pair that it joins;
-        - ``inherited``: one over the number of steps to the head's nearest ancestor that has this edge.
+        - ``unusual types``: how rarely the relation joins these two types, beside the average pair that it joins.
         """
         triples = np.asarray(triples, dtype=np.int64).reshape(-1, 3)
-        measures = self._closes_cycle, self._self_link, self._unusual_types, self._inherited
+        measures = self._closes_cycle, self._self_link, self._unusual_types
         values = (measure(triples).astype(np.float32) for measure in measures)
         return dict(zip(self.FEATURES, values, strict=True))
 
@@ -109,19 +103,6 @@ class Regularities:
             is_typed, keys = self._type_keys(triples)
             own_counts = look_up(keys, stated_keys, counts, default=0)
             values[is_typed] = _rarity(own_counts, mean_counts[triples[is_typed, 1]])
-        return values
-
-    def _inherited(self, triples: np.ndarray) -> np.ndarray:
-        values = np.zeros(len(triples))
-        ancestors, relations, tails = Directed.edges(triples).T
-        rows = np.arange(len(triples))
-        for steps in range(1, MAX_ANCESTOR_STEPS + 1) if self._upward else ():
-            parents = (self._graph.answers(ancestors, np.full_like(ancestors, upward)) for upward in self._upward)
-            rows, ancestors = unpack(distinct(np.concatenate([pack(rows[at], found) for at, found in parents])))
-            has_edge = self._graph.contains(ancestors, relations[rows], tails[rows])
-            values[rows[has_edge]] = 1 / steps
-            is_open = values[rows] == 0
-            rows, ancestors = rows[is_open], ancestors[is_open]
         return values
 
 

@@ -37,13 +37,6 @@ def test_types_count_by_how_rarely_the_relation_joins_them():
     assert describe(meals, questions, "unusual types") == [0] * 6
 
 
-def test_an_ancestors_edge_counts_by_its_distance():
-    stated = [(2, IS_A, 1), (1, IS_A, 0), (3, IS_A, 2), (3, IS_A, 0), (0, EATS, 9)]
-    questions = [(1, EATS, 9), (2, EATS, 9), (3, EATS, 9), (0, EATS, 9), (1, EATS, 8)]
-    assert describe(stated, questions, "inherited", upward=[0]) == [1, 0.5, 1, 0, 0]
-    assert describe(stated, questions, "inherited") == [0] * 5
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_cycles_are_those_of_a_plain_search(seed):
     rng = np.random.default_rng(seed)
@@ -58,6 +51,6 @@ def test_cycles_are_those_of_a_plain_search(seed):
 
 
 def test_an_empty_graph_and_no_questions():
-    regularities = Regularities(Graph([], 3, 1), [0, 1], upward=[0])
+    regularities = Regularities(Graph([], 3, 1), [0, 1])
     assert all(values.tolist() == [0] for values in regularities.describe([(0, 0, 1)]).values())
     assert all(values.shape == (0,) for values in regularities.describe([]).values())

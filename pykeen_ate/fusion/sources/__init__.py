@@ -1,4 +1,4 @@
-"""The sources of evidence, and the resolver that finds them by name."""
+"""The sources of features, and the resolver that finds them by name."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +12,6 @@ from pykeen_ate.fusion.sources.counts import GraphSource
 from pykeen_ate.fusion.sources.cues import CueSource
 from pykeen_ate.fusion.sources.learned import DescriptionSource, StructureSource
 from pykeen_ate.fusion.sources.likeness import MeaningSource, NeighbourSource, SpellingSource, WordSource
-from pykeen_ate.fusion.sources.mentions import MentionSource
 from pykeen_ate.fusion.sources.paths import AnalogySource, PathSource
 from pykeen_ate.fusion.sources.regression import RegressionSource
 from pykeen_ate.fusion.sources.regularities import RegularitySource
@@ -24,7 +23,6 @@ __all__ = [
     "WITHOUT_TEXT",
     "Columns",
     "DescriptionSource",
-    "MentionSource",
     "Source",
     "StructureSource",
     "View",
@@ -46,9 +44,11 @@ _OF_THE_TEXT = (
 )
 _BUILT_IN = (*_LEARNED, *_OF_THE_GRAPH, *_OF_THE_TEXT, AssociationSource)
 
-#: The names of the built-in sources that are trained, of those that only count, and of those that read no text.
+#: The names of the built-in sources that are trained on the graph.
 LEARNED = tuple(cls.name for cls in _LEARNED)
+#: Those that only count, and on which the reranker was pretrained.
 COUNTED = tuple(cls.name for cls in (*_OF_THE_GRAPH, *_OF_THE_TEXT))
+#: Those that read no text.
 WITHOUT_TEXT = tuple(cls.name for cls in (StructureSource, *_OF_THE_GRAPH, AssociationSource))
 BUILT_IN = tuple(cls.name for cls in _BUILT_IN)
 

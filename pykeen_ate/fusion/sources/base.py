@@ -1,4 +1,8 @@
-"""What a source of evidence is."""
+"""What a source of features is.
+
+A *query* is an entity, called the *anchor*, and a relation in one direction. A *pair* is a query and a *candidate*
+answer. A source computes a few numbers for each pair, its *columns*, which are features for the reranker.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -26,7 +30,7 @@ def log_share(shares: np.ndarray) -> np.ndarray:
 
 
 class View(ABC):
-    """What a source says about one graph."""
+    """A source applied to one graph. It holds what the source has counted there, and never changes its answers."""
 
     #: Whether several threads may ask it at once, each about a batch of its own.
     is_thread_safe: ClassVar[bool] = True

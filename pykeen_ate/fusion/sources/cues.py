@@ -15,7 +15,7 @@ from pykeen_ate.fusion.text_links import WORD_CUES, Place
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 
-__all__ = ["CueSource"]
+__all__ = ["CueSource", "CueView"]
 
 _PLACES = tuple(f"{who} names: {place.name.lower()}" for who in ("anchor", "candidate") for place in Place)
 #: A cue that was seen so often counts as much as its place does.
@@ -23,7 +23,10 @@ _SMOOTHING = 4
 
 
 class CueSource(Source):
-    """Needs no training, so unlike the mention reader it can judge any edge with that edge hidden."""
+    """Reads the sentences that name both entities, by their *cues*: where the name stands, and the words around it.
+
+    If nine in ten names that follow "a kind of" are the parent of the term described, the next one probably is too.
+    """
 
     name = "cues"
     columns = (
@@ -33,7 +36,7 @@ class CueSource(Source):
     )
 
     def view(self, graph: Graph, text: Text) -> View:
-        return _Cues(graph, text)
+        return CueView(graph, text)
 
 
 class _Rates(NamedTuple):
@@ -61,7 +64,9 @@ class _Rates(NamedTuple):
         return (hits + _SMOOTHING * prior) / (self.totals[self.cues[rows]] + _SMOOTHING)
 
 
-class _Cues(View):
+class CueView(View):
+    """The rate at which each cue goes with each directed relation in one graph."""
+
     def __init__(self, graph: Graph, text: Text) -> None:
         self.rates = [_Rates()] * (1 + len(WORD_CUES))
         #: Each directed relation's edges, and those of them whose anchor names their answer.
@@ -93,11 +98,25 @@ class _Cues(View):
         """List the anchors' mentions: the query, the other entity, the row, whether it is swapped, and the rates."""
         owners, rows, swapped = self.text.places.of_entities(queries.anchors)
         others = np.where(swapped, self.mentions.first[rows], self.mentions.second[rows]).astype(np.int64)
-        relations = Directed.opposite(queries.relations[owners], swapped)
+        return owners, others, rows, swapped, self._rates(rows, Directed.opposite(queries.relations[owners], swapped))
+
+    def _rates(self, rows: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        """Give each cue's rate for some mentions, and last their combined rate, shape ``(cues + 1, rows)``."""
         by_place = self.rates[0](rows, relations)
         by_words = [rates(rows, relations, by_place) for rates in self.rates[1:]]
         rates = np.stack([by_place, *by_words, np.sqrt(by_place * np.mean(by_words, axis=0))])
-        return owners, others, rows, swapped, rates * (self.places[rows] != Place.NEGATED)
+        return rates * (self.places[rows] != Place.NEGATED)
+
+    def sentences(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """List the mentions of ``(n, 3)`` edges' two ends, the most telling first, without negated ones.
+
+        :returns: each one's edge, its row, and whether the edge's anchor is the row's second entity
+        """
+        positions, rows, swapped = self.mentions.find(edges[:, 0], edges[:, 2])
+        rates = self._rates(rows, Directed.opposite(edges[positions, 1], swapped))[-1]
+        order = np.lexsort((self.places[rows], swapped, -rates))
+        order = order[self.places[rows[order]] != Place.NEGATED]
+        return positions[order], rows[order], swapped[order]
 
     def propose(self, queries: Queries) -> Iterator[Candidates]:
         owners, others, _, _, rates = queries.once(self._read)

@@ -1,4 +1,4 @@
-"""The opinions of trained models: of an embedding of the graph, and of the towers over the descriptions."""
+"""The learned sources: the scores of a graph embedding, and of a bi-encoder over the entities' text."""
 
 import dataclasses
 from abc import abstractmethod
@@ -25,7 +25,7 @@ from pykeen_ate.nn.text_vectors import FrozenText
 
 __all__ = ["DescriptionSource", "StructureSource"]
 
-#: How many of its best candidates a model puts forward. Most are only screened, and do not reach the shortlist.
+#: How many of its best candidates a model puts forward. Most of them do not reach the shortlist.
 _PROPOSED = 256
 _TINY = 1e-6
 _ROWS_PER_CHUNK, _QUERIES_PER_CHUNK = 4096, 256
@@ -37,6 +37,8 @@ _MAX_PREPARED = 50_000
 
 
 class _Retrieving(View):
+    """Proposes the entities with the highest scores."""
+
     def __init__(self, graph: Graph, device: torch.device) -> None:
         self.graph, self.device = graph, device
 
@@ -79,7 +81,7 @@ class _Multiplying(_Retrieving):
 
 
 class StructureSource(Source, nn.Module):
-    """The scores of any PyKEEN model, from both ends. It has no opinion on an entity without edges.
+    """The scores of any PyKEEN model, from both ends. An entity without edges gets zeros.
 
     :param has_vector: shape ``(entities,)``; ``True`` for those that had a training triple
     """
@@ -120,7 +122,7 @@ class _ModelView(_Retrieving):
             )
             if rows.any():
                 scores[self._tensor(rows), :width] = self.model.predict(self._tensor(triples[rows]), target)[:, :width]
-        # A distance is never above 0, so no opinion must be the row's worst score and not 0.
+        # A distance is never above 0, so an entity without a vector gets the row's worst score and not 0.
         return torch.where(self._tensor(self.has_vector), scores, scores.amin(dim=1, keepdim=True))
 
     def _score(self, edges: np.ndarray) -> np.ndarray:

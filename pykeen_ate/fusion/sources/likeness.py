@@ -1,4 +1,8 @@
-"""Entities that are alike have alike links. Four kinds of likeness let each entity's neighbours vote."""
+"""Nearest-neighbour features: similar entities have similar links. Four sources measure similarity in four ways.
+
+The entities most like a query's anchor *vote* for their own answers, each weighted by its similarity. Likewise the
+anchor's known answers vote for the entities most like themselves.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -26,6 +30,8 @@ _MAX_VOTES, _MAX_ANSWERS, _LIKE_AN_ANSWER = 24, 16, 16
 _MAX_ONWARD = 2
 _SAMPLED_EDGES, _TINY = 32, 1e-6
 
+# "Likeness" is the cosine similarity. An entity's "crowding" is its mean likeness to its neighbours, and "turnout" is
+# the weighted share of the anchor's neighbours that have the relation at all.
 _VOTING = (
     *("likeness", "anchor's nearest", "candidate's crowding", "likeness along the relation"),
     *("turnout", "vote", "voters", "nearest voter", "vote one step on", "answers' vote", "nearest answer"),

@@ -14,7 +14,7 @@ class RegularitySource(Source):
     """Whether an edge would close a cycle, link an entity to itself or join two types, as its relation seldom does."""
 
     name = "regularities"
-    columns = ("closes a cycle", "self-link", "unusual types")
+    columns = Regularities.FEATURES
 
     def view(self, graph: Graph, text: Text) -> View:
         return _RegularityView(Regularities(graph, text.types))

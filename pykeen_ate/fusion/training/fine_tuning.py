@@ -39,7 +39,7 @@ class Schedule(NamedTuple):
     decay: float
 
 
-FINE_TUNING = Schedule(epochs=3, batch_size=128, rate=3e-3, decay=1.0)
+FINE_TUNING = Schedule(epochs=3, batch_size=128, rate=2e-3, decay=1.0)
 
 
 class Lesson(NamedTuple):
