@@ -78,10 +78,13 @@ def train(
     else:
         check_fits(model or "TextFusion", GraphSize.of_files(dataset))
         text = load_dataset(dataset, seed=seed)
-    start = from_run if from_run is None or isinstance(from_run, Continuation) else Continuation(from_run, text)
+    start = from_run
+    if not (start is None or isinstance(start, Continuation)):  # the command line makes its own, and gives its dataset
+        start = Continuation(start, text)
+        text = start.dataset
     if start is not None:
         start.check_names(model, base)
-        text, model, base = start.dataset, start.model, start.base
+        model, base = start.model, start.base
     model = model or "TextFusion"
     check_fits(model, GraphSize.of(text.entities, text.training.num_triples))
     evaluator = evaluator_resolver.lookup(options.get("evaluator"))

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 import pykeen_ate
 from pykeen_ate import InputError, TextDataset
 from pykeen_ate.cli import main
+from pykeen_ate.mentions import Kind
 from tests.toy import NAMES
 
 OLD, NEW = NAMES[10:40], NAMES[:10]  # the new ids come first, so every old entity gets another number
@@ -118,3 +119,14 @@ def test_the_command_line_trains_a_stock_model_and_goes_on_from_it(graphs, tmp_p
         assert done.exit_code == 0, done.output
     model = pykeen_ate.load(tmp_path / "new").model
     assert (type(model).__name__, model.num_entities) == ("DistMult", 40)
+
+
+def test_the_command_line_gives_a_continued_model_its_corpus(graphs, tmp_path):
+    _, run = first_run("ATE", graphs, tmp_path)
+    sentence = f"The {NEW[0]} lives near the {OLD[5]}."
+    (tmp_path / "corpus.txt").write_text(sentence)
+    command = ["train", graphs[1], "--from", run, "--corpus", tmp_path / "corpus.txt", "--epochs", 1]
+    done = CliRunner().invoke(main, list(map(str, [*command, "--out", tmp_path / "new"])))
+    assert done.exit_code == 0, done.output
+    mentions = pykeen_ate.load(tmp_path / "new").model.mentions.mentions
+    assert (mentions.kinds == Kind.CORPUS).any()

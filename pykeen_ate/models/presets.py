@@ -84,6 +84,8 @@ def _has_inverses(model: str, base: Any, factory: CoreTriplesFactory) -> bool:
     """Say whether a model trains with inverse triples. Ours keep those relations' ids to themselves."""
     if model.endswith("Fusion") or adds_own_inverses(base or model):
         return False
+    if isinstance(base, Model):
+        return base.use_inverse_triples
     cls = model_resolver.lookup(model)
     return issubclass(cls, HidesInverseRelations | CompGCN | NodePiece) or factory.create_inverse_triples
 

@@ -162,7 +162,7 @@ def test_added_entities_are_queries_and_candidates(name, saved):
 
 
 def test_a_model_that_cannot_add_entities_names_those_that_can(loaded):
-    with pytest.raises(InputError, match="TextFusion and NLTransE"):
+    with pytest.raises(InputError, match="TextFusion, TextEnhanced, WordAligned and NLTransE"):
         loaded("AATE").add_entities(NEW)
 
 

@@ -85,7 +85,7 @@ def test_an_instance_is_copied_and_is_where_training_starts(cls, tmp_path):
     base = cls(triples_factory=dataset.training, embedding_dim=6, random_seed=3)
     expected = all_scores(base)
     torch.testing.assert_close(all_scores(build(WordAligned, base=base).reset_parameters_()), expected)
-    result = run(dataset, "TextEnhanced", model_kwargs={"base": base, "encoder": VECTORS})
+    result = pykeen_ate.train(dataset, "TextEnhanced", base=base, epochs=1, model_kwargs={"encoder": VECTORS})
     assert all_scores(base).equal(expected)
     pykeen_ate.save(result, tmp_path / "run", dataset=dataset)
     with pytest.raises(InputError, match="same dataset"):

@@ -45,7 +45,8 @@ def with_new_entities(
 ) -> Edits:
     """Add the entities of a table, those that only some triples name, and those triples."""
     if not isinstance(model, AddsEntities):
-        raise InputError(f"{type(model).__name__} cannot score new entities. TextFusion and NLTransE can.")
+        able = "TextFusion, TextEnhanced, WordAligned and NLTransE"
+        raise InputError(f"{type(model).__name__} cannot score new entities. {able} can.")
     if entities is None and triples is None:
         raise InputError("Give the new entities' text, their triples, or both.")
     if triples is not None and not isinstance(model, FusionModel):
