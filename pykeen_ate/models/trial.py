@@ -58,7 +58,7 @@ def best_penalty(preset: Config, splits: Splits) -> float:
         ranks = rank_triples(model, triples, known, tqdm_kwargs={"disable": True})
         return float((1 / ranks["rank"]).mean())
 
-    trial = with_epochs(copy.deepcopy(preset), TRIAL_EPOCHS) | {"stopper": None, "stopper_kwargs": None}
+    trial: Config = with_epochs(copy.deepcopy(preset), TRIAL_EPOCHS) | {"stopper": None, "stopper_kwargs": None}
     trial["model_kwargs"]["embedding_dim"] //= 2
     penalty, results = trial["model_kwargs"]["regularizer_kwargs"], dict[float, float]()
     for _ in range(_MAX_PENALTIES):

@@ -11,7 +11,6 @@ from docdata import parse_docdata
 from pykeen.nn import Interaction, Representation, interaction_resolver, representation_resolver
 from pykeen.nn.modules import TransHInteraction
 from pykeen.triples import CoreTriplesFactory
-from pykeen.utils import upgrade_to_sequence
 from torch import Tensor
 
 from pykeen_ate.arrays import first_of_groups
@@ -230,7 +229,8 @@ class ATEInteraction(Interaction):
 
     def forward(self, h: Sequence[Tensor], r: Sequence[Tensor], t: Sequence[Tensor]) -> Tensor:
         """Score broadcastable representations, each ending in its ids."""
-        (*heads, head_ids), (*relation, relation_ids), (*tails, tail_ids) = h, upgrade_to_sequence(r), t
+        r = (r,) if isinstance(r, Tensor) else r  # the ids come alone if the base has no relation representation
+        (*heads, head_ids), (*relation, relation_ids), (*tails, tail_ids) = h, r, t
         triples = torch.cat(torch.broadcast_tensors(head_ids, relation_ids, tail_ids), dim=-1)
         scores = self.score_structure(heads, relation, tails).expand(triples.shape[:-1])
         triples, table = triples.reshape(-1, 3), self.current_alphas()
