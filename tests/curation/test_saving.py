@@ -107,7 +107,7 @@ def test_a_link_is_not_followed(run, tmp_path):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("run.json", {"format_version": 3}, "upgrade"),
+        ("run.json", {"format_version": 1000}, "upgrade"),
         ("run.json", {"files": {"../outside": ""}}, "is missing"),
         ("model.json", {"name": "collections.Counter"}, "not registered"),
         ("model.json", {"settings": {"embedding_dim": 3}}, "damaged"),
