@@ -12,7 +12,7 @@ names = {"dataset": "TextPathDataset", "dataset_kwargs": files, "model": "TextEn
 options = {"base": "QuatE", "encoder": "skipgram"}
 
 tracker = PythonResultTracker()
-config = {"pipeline": {**names, "model_kwargs": options, "training_kwargs": {"num_epochs": 3}}}
+config = {"metadata": {}, "pipeline": {**names, "model_kwargs": options, "training_kwargs": {"num_epochs": 3}}}
 result = pipeline_from_config(config, result_tracker=tracker, random_seed=0)
 print("Epochs in the tracker:", sum("loss" in metrics for metrics in tracker.metrics.values()))
 
