@@ -46,8 +46,10 @@ SEVERITIES = (0.0, 1.0, 2.5)
 SURVEYED = 1000
 #: So many queries about new terms and orphans are asked of each graph, and so many of their lower candidates kept.
 PLACED, LOWER_SHARE = 400, 0.05
+#: Those examples are few, so each counts so many times. Their features tell them apart, so that biases no probability.
+PLACED_WEIGHT = 10
 RERANKER = Schedule(epochs=6, batch_size=128, rate=5e-3, decay=0.7)
-CALIBRATOR = Schedule(epochs=6, batch_size=256, rate=1e-2, decay=0.1)
+CALIBRATOR = Schedule(epochs=10, batch_size=1024, rate=1e-2, decay=0.01)
 
 
 class Judged(NamedTuple):
@@ -133,7 +135,8 @@ def place(survey: Survey, truth: Logic, rng: np.random.Generator) -> Judged:
     keys = np.sort(rng.permutation(keys)[:PLACED])
     found = survey.ask(survey.fusion.extractor(graph, survey.text), keys, top=None)
     is_high = found.features[:, FEATURES.index("rank")] < np.log1p(10)
-    return judge(found, truth, np.where(is_high, 1, (rng.random(len(is_high)) < LOWER_SHARE) / LOWER_SHARE))
+    weights = np.where(is_high, 1, (rng.random(len(is_high)) < LOWER_SHARE) / LOWER_SHARE)
+    return judge(found, truth, PLACED_WEIGHT * weights)
 
 
 def train_reranker(examples: RankingExamples) -> FeatureNetwork:
@@ -174,7 +177,7 @@ def main(data: Path, ontologies: Path, work: Path, without: tuple[str, ...], out
         click.echo(f"{sample.name}: {sample.logic.graph}, {len(parts[-1]):,} queries")
     reranker = train_reranker(RankingExamples.concatenate(parts, len(NAMES)))
     del parts
-    pretrained = Pretrained(reranker, FeatureNetwork(FEATURES, hidden_dim=32), {x.name: x.version for x in SOURCES})
+    pretrained = Pretrained(reranker, FeatureNetwork(FEATURES, hidden_dim=64), {x.name: x.version for x in SOURCES})
     pretrained.save(out)
     if calibrate:
         judged = []

@@ -1,8 +1,9 @@
 """Training one stage of a model, such as its base, inside PyKEEN's one call to ``train``."""
 
+import contextlib
 import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from pykeen_ate.graph.twins import EXACT_SHARE, Twins, find_twins
 from pykeen_ate.nn.initialization import protect_initializers
 from pykeen_ate.training.tracker import StageTracker
 
-__all__ = ["Splits", "build_stage", "train_stage"]
+__all__ = ["Splits", "build_stage", "own_randomness", "train_stage"]
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +67,15 @@ def _complete_twins(triples: np.ndarray, context: TextContext) -> list[Twins]:
     ids = context.relations.positions
     declared = [Twins(ids[a], ids[b]) for a, b in context.schema.inverses if a in ids and b in ids]
     return declared + [twins for twins in find_twins(triples) if min(twins.shares) >= EXACT_SHARE]
+
+
+@contextlib.contextmanager
+def own_randomness(model: Model) -> Iterator[None]:
+    """Draw from a model's seed and not from the caller's stream, and allow gradients even within an evaluation."""
+    devices = [model.device] if model.device.type == "cuda" else []
+    with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices):
+        torch.manual_seed(model._random_seed or 0)
+        yield
 
 
 def build_stage(config: Mapping[str, Any], factory: CoreTriplesFactory, seed: int | None) -> Any:

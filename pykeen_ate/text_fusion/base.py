@@ -1,10 +1,9 @@
 """What TextFusion and ZeroShotFusion share: PyKEEN's methods on top of a :class:`~pykeen_ate.fusion.fusion.Fusion`."""
 
-import contextlib
 import copy
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -26,6 +25,7 @@ from pykeen_ate.graph.splits import sample_rows
 from pykeen_ate.memory import release_memory
 from pykeen_ate.models.protocols import Reasons
 from pykeen_ate.models.scoring import make_triples
+from pykeen_ate.models.staged import own_randomness
 from pykeen_ate.text.table import TextTable
 from pykeen_ate.text_fusion.modes import ModalModel
 from pykeen_ate.training.tracker import StageTracker
@@ -128,7 +128,7 @@ class FusionModel(ModalModel):
         :param result_tracker: gets each stage's losses
         """
         if not self.is_fitted:
-            with self._own_randomness():
+            with own_randomness(self):
                 self._train_sources(resume_directory, result_tracker)
             for epoch, loss in enumerate(self.fine_tune(), start=1):
                 StageTracker(result_tracker, "reranker").log_metrics({"loss": loss}, step=epoch)
@@ -138,7 +138,7 @@ class FusionModel(ModalModel):
     def fine_tune(self) -> list[float]:
         """Fine-tune the reranker afresh from its pretrained weights, and give each epoch's loss. No source trains."""
         self.free_memory()
-        with self._own_randomness():
+        with own_randomness(self):
             return self.eval()._fine_tune(np.random.default_rng(self._random_seed or 0))
 
     def use_sources(self, sources: str | Sequence[Any]) -> None:
@@ -156,14 +156,6 @@ class FusionModel(ModalModel):
     def _fine_tune(self, rng: np.random.Generator) -> list[float]:
         """Fine-tune the reranker, if the model does."""
         return []
-
-    @contextlib.contextmanager
-    def _own_randomness(self) -> Iterator[None]:
-        """Draw from the model's seed and not the caller's stream, and allow gradients even within an evaluation."""
-        devices = [self.device] if self.device.type == "cuda" else []
-        with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices):
-            torch.manual_seed(self._random_seed or 0)
-            yield
 
     # PyKEEN's pipeline has no step that calls `fit`. Our training loop has these two hooks. Under a stock loop, the
     # pipeline's evaluation is the first to need the fitted model.
@@ -310,7 +302,7 @@ class FusionModel(ModalModel):
         factory = copy.copy(self.context.training_graph)
         assert factory is not None
         factory.metadata = {CONTEXT_KEY: dataclasses.replace(make_context(factory), is_training_graph=False)}
-        with self._own_randomness():
+        with own_randomness(self):
             model = ZeroShotFusion(triples_factory=factory, random_seed=NoRandomSeedNecessary, **self._text_options)
         model._random_seed = self._random_seed  # as an argument, it would seed the caller's generators again
         return model

@@ -194,7 +194,11 @@ def test_the_audit_finds_each_planted_fault(predictor):
     assert {pair: find(table, *pair).finding for pair in findings} == findings
     assert [{*row[::2]} for row in rows(table[table["action"] == "merge"])] == [{"scone", "tea cake"}]
     wrong = find(table, "iced honey cake", "lemon biscuit")
-    assert re.match(r"Likelier: iced honey cake -\[is a\]-> (honey )?cake \(", wrong.evidence)  # both are true
+    # Both "cake" and "honey cake" are true.
+    word, chance = re.match(
+        r"(.*): iced honey cake -\[is a\]-> (?:honey )?cake \(\S+ ([\d.]+)\)", wrong.evidence
+    ).groups()
+    assert word == ("Likelier" if float(chance) > 1 - wrong.probability else "Next best")
     verdict = predictor.classify([(wrong.head, "is_a", wrong.tail), ("iced plum cake", "is_a", "plum cake")])
     assert verdict["prediction"].tolist() == [-1, 1]
     assert verdict["probability"][0] == pytest.approx(1 - wrong.probability, abs=1e-3)

@@ -5,7 +5,7 @@ import torch
 
 from tests.released.archives import assert_close, ranks_of, stored
 
-#: On the 100 queries of most of these runs, this is as much as three first ranks.
+#: On the 100 queries of most of these runs, this is as much as three first ranks. A smaller run may lose one.
 MRR_TOLERANCE = 0.03
 
 
@@ -21,4 +21,4 @@ def test_text_fusion_keeps_its_base(name, released):
 @torch.no_grad()
 def test_a_fusion_model_keeps_its_accuracy(name, released):
     now, then = ranks_of(released.predictor(name)), released.answers(name)["ranks"]
-    assert now.reciprocal().mean() >= then.reciprocal().mean() - MRR_TOLERANCE
+    assert now.reciprocal().mean() >= then.reciprocal().mean() - max(MRR_TOLERANCE, 1 / len(then))

@@ -31,7 +31,7 @@ _SIMILAR_TERMS, _MAX_RELATIONS = 10, 4
 _POSSIBLE = 0.05
 #: A term that gets less of a request's probability of having children is not placed again.
 _MIN_SHARE_OF_CHILD = 0.01
-_TINY, _LEAST_DOUBT = 1e-9, 1e-4
+_TINY = 1e-9
 
 
 class _Offer(NamedTuple):
@@ -194,7 +194,7 @@ class _Placement:
         asked = np.array([(request, upward, x) for request, own in self.suggested.items() for x in own or [-1]])
         answers = {(x.request, x.other): x for x in self._ask(asked[:, :2], PARENT, asked[:, 2])}
         offers, counts = [], collections.Counter[int]()
-        for offer in self._without_duplicates(self._as_rivals(list(answers.values()))):
+        for offer in self._without_duplicates(list(answers.values())):
             is_suggested = offer.other in self.suggested[offer.request]
             if (counts[offer.request] < self.k or is_suggested) and self.knowledge.prover.is_open(offer.triple):
                 if self.assumed.way_back(offer.triple) is None or is_suggested:
@@ -203,16 +203,6 @@ class _Placement:
                 if not self.assumed.parents(offer.request) and self.assumed.is_open(offer.triple):
                     self.assumed.add(offer.triple)
         return offers
-
-    def _as_rivals(self, offers: list[_Offer]) -> list[_Offer]:
-        """Let all of a request's parents share one probability. The model weighs each new one against the old alone."""
-        num_old, totals = self.unplaced.advisor.text.num_old, collections.defaultdict[int, float](float)
-        weights = [x.probability / (max(1 - x.probability, _LEAST_DOUBT) if x.other >= num_old else 1) for x in offers]
-        for offer, weight in zip(offers, weights, strict=True):
-            totals[offer.request] += weight * (offer.other >= num_old)
-        return [
-            x._replace(probability=weight / (1 + totals[x.request])) for x, weight in zip(offers, weights, strict=True)
-        ]
 
     def _sameness(self, offer: _Offer) -> float:
         """Give the probability that an offer's two ends are duplicates."""
@@ -268,10 +258,12 @@ class _Placement:
     def _usual_relations(self, upward: int | None) -> Iterator[tuple[tuple[int, int], float]]:
         """Yield queries of the requests, each with the share of the like terms that have an answer to it."""
         graph, text, logic = self.unplaced.facts, self.unplaced.advisor.text, self.knowledge.logic
-        space = text.meaning if text.vectors.shape[1] else text.words
+        # Word vectors put a definition beside the terms that it names, and shared words beside those defined alike.
+        spaces = [text.words, text.meaning] if text.vectors.shape[1] else [text.words]
         is_usable = ~logic.is_hierarchical(Directed.relation(graph.relations))
         for request in self.suggested:
-            _, similar, likeness = space.nearest(np.array([request]), _SIMILAR_TERMS)
+            found = [space.nearest(np.array([request]), _SIMILAR_TERMS) for space in spaces]
+            _, similar, likeness = map(np.concatenate, zip(*found, strict=True))
             shares = collections.defaultdict[int, float](float)
             for term, weight in zip(similar, likeness**2 / (likeness**2).sum(), strict=True):
                 own = slice(*graph.starts[term : term + 2])

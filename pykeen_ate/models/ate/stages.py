@@ -1,7 +1,5 @@
 """The three stages in which ATE is fitted: the base, the text encoders, and α."""
 
-import contextlib
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Self
 
@@ -86,7 +84,7 @@ class StagedATE(TextMixing):
             return
         is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         weights: list[Any] = [None]
-        with self._stage():
+        with own_randomness(self):
             if not is_distributed or torch.distributed.get_rank() == 0:
                 directory = self.resume_directory or resume_directory
                 weights = [self._source.trained_weights(self.device, directory, result_tracker)]
@@ -102,7 +100,7 @@ class StagedATE(TextMixing):
         """Choose α for the current weights, unless that is done."""
         if not self.is_calibrated and self.fixed_alpha is None:
             self.eval()
-            with self._stage(), torch.no_grad():
+            with own_randomness(self), torch.no_grad():
                 single, table = choose_alphas(self, self._labelled, reads_rejected=self._reads_rejected)
             self.single_alpha.fill_(single)
             self.interaction.alphas.copy_(table if self._per_relation else self.interaction.uniform_alphas(single))
@@ -115,14 +113,6 @@ class StagedATE(TextMixing):
         self.before_training()
         if not self.training:
             self.after_training()
-
-    @contextlib.contextmanager
-    def _stage(self) -> Iterator[None]:
-        """Allow gradients even within an evaluation, and leave the caller's random stream as it was."""
-        devices = [self.device] if self.device.type == "cuda" else []
-        with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices):
-            torch.manual_seed(self._random_seed or 0)
-            yield
 
     def reset_parameters_(self) -> Self:
         """Reset the text encoders and α. A pretrained base returns to its pretrained weights."""
