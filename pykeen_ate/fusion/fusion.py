@@ -33,7 +33,7 @@ class Ranking(NamedTuple):
     #: So neither a new entity nor a candidate that the caller asked about changes another's probability.
     competes: np.ndarray
     features: Columns
-    #: The log-odds of each candidate against the case that the query lacks none of its candidates.
+    #: The log-odds of each candidate against "none of these is a missing answer", whose logit is 0.
     logits: np.ndarray
 
     @property

@@ -46,7 +46,7 @@ def score_entities(fusion: Fusion, extractor: FeatureExtractor, anchors: np.ndar
 
 def _score_batch(fusion: Fusion, extractor: FeatureExtractor, queries: Queries) -> Tensor:
     device = fusion.device
-    scores = extractor.score_all(queries, device)  # first, so that the shortlist is drawn from these scores
+    scores = extractor.score_all(queries, device)  # first, so that the views reuse them to propose candidates
     graph, ranking = extractor.graph, fusion.rank(extractor, queries)
     num_old = graph.num_entities - int(graph.is_added.sum())
     scores -= scores[:, :num_old].amax(dim=1, keepdim=True)

@@ -18,7 +18,7 @@ from pykeen_ate.models.aligned import WordAligned
 from pykeen_ate.models.fast import FastTransE
 from pykeen_ate.models.general_presets import nltranse_preset
 from pykeen_ate.models.schedules import with_epochs
-from pykeen_ate.models.staged import Splits, train_stage
+from pykeen_ate.models.staged import Splits, own_randomness, train_stage
 
 __all__ = ["NLTransE"]
 
@@ -126,8 +126,7 @@ class NLTransE(WordAligned):
         splits = Splits(training, validation, self.num_entities, self.num_real_relations, is_own=False)
         options: Any = {"resume_directory": resume_directory, "result_tracker": result_tracker, "name": "pretraining"}
         # The caller's random stream stays as it was.
-        with torch.enable_grad(), torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-            torch.manual_seed(self._random_seed or 0)
+        with own_randomness(self):
             train_stage(model, preset, splits, title="Pretraining", **options)
         self._pretrained_state = {name: weight.detach().cpu() for name, weight in model.named_parameters()}
         self.load_state_dict(self._pretrained_state, strict=False)

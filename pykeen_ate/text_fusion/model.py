@@ -57,7 +57,8 @@ class TextFusion(FusionModel):
     2. The pretrained reranker of :class:`ZeroShotFusion` is fine-tuned to predict masked triples.
     3. The masked triples go back into the graph that the sources look at.
 
-    The validation triples only choose settings, such as the kind of triple to mask.
+    The validation triples only choose settings, such as the kind of triple to mask. The one exception is a
+    ``base`` that is given already trained: see that option.
 
     On an :class:`~pykeen_ate.datasets.InductiveTextDataset` there are no learned sources, since the entities to score
     are not those of the training graph. The reranker is fine-tuned on the inference graph and, if that is small, on
@@ -110,7 +111,7 @@ class TextFusion(FusionModel):
             They stand beside the sentence vectors or, with ``encoder="none"``, in their place.
         :param relation_filter: which of the corpus's sentences are kept; see :mod:`pykeen_ate.mentions`
         :param sources: names in :data:`~pykeen_ate.fusion.source_resolver`, with commas; by default all built-in ones
-        :param gate: pretrained weights that ``examples/pretraining/pretrain.py`` wrote, in place of the shipped ones
+        :param gate: a file with another pretrained reranker, from ``examples/pretraining/pretrain.py``
         :param inductive: train no source, and only fine-tune the reranker. An inductive dataset implies it.
         :param regularizer: the base's regularizer
         :param resume_directory: where the learned sources keep their state, so that training can be resumed or shared

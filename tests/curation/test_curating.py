@@ -195,9 +195,8 @@ def test_the_audit_finds_each_planted_fault(predictor):
     assert [{*row[::2]} for row in rows(table[table["action"] == "merge"])] == [{"scone", "tea cake"}]
     wrong = find(table, "iced honey cake", "lemon biscuit")
     # Both "cake" and "honey cake" are true.
-    word, chance = re.match(
-        r"(.*): iced honey cake -\[is a\]-> (?:honey )?cake \(\S+ ([\d.]+)\)", wrong.evidence
-    ).groups()
+    pattern = r"(.*): iced honey cake -\[is a\]-> (?:honey )?cake \(\S+ ([\d.]+)\)"
+    word, chance = re.match(pattern, wrong.evidence).groups()
     assert word == ("Likelier" if float(chance) > 1 - wrong.probability else "Next best")
     verdict = predictor.classify([(wrong.head, "is_a", wrong.tail), ("iced plum cake", "is_a", "plum cake")])
     assert verdict["prediction"].tolist() == [-1, 1]

@@ -158,25 +158,25 @@ def _comparisons(pairs: Pairs, compared: _Compared, logic: Logic) -> dict[str, n
     log_shares, is_stated = compared.log_shares[found].clip(min=_LOWEST), compared.is_stated[found]
     shares = np.exp(log_shares)
 
-    is_below, is_above = logic.is_below(own, other), logic.is_below(other, own)
+    other_is_above, other_is_below = logic.is_below(own, other), logic.is_below(other, own)
     is_upward = np.isin(relations, logic.upward)
     is_child = is_upward & logic.graph.contains(own, relations, other)
     positions, parents = logic.graph.answers(own, relations, _MAX_PARENTS)
     shares_parent = logic.graph.contains(other[positions], relations[positions], parents)
     is_sibling = is_upward & (np.bincount(positions, shares_parent, len(rows)) > 0)
     # An answer below this one only says the same more precisely.
-    is_rival = compared.is_open[found] & ~is_above
+    is_rival = compared.is_open[found] & ~other_is_below
 
     has_stated = pairs.total(rows, is_stated) > 0
     return {
         "best rival": _log_mass(pairs.largest(rows, shares * is_rival)),
         "best stated": pairs.largest(rows[is_stated], log_shares[is_stated], _LOWEST) * has_stated,
         "worst stated": -pairs.largest(rows[is_stated], -log_shares[is_stated]),
-        "mass below": _log_mass(pairs.total(rows, shares * is_above)),
-        "mass above": _log_mass(pairs.total(rows, shares * is_below)),
+        "mass below": _log_mass(pairs.total(rows, shares * other_is_below)),
+        "mass above": _log_mass(pairs.total(rows, shares * other_is_above)),
         "mass of parents and siblings": _log_mass(pairs.total(rows, shares * (is_child | is_sibling))),
         "mass at or below the stated": _log_mass(_support(compared, logic)[pairs.owners]),
-        "is below a stated": pairs.total(rows, is_below & is_stated) > 0,
+        "is below a stated": pairs.total(rows, other_is_above & is_stated) > 0,
         "is child of a stated": pairs.total(rows, is_child & is_stated) > 0,
         "is sibling of a stated": pairs.total(rows, is_sibling & is_stated) > 0,
     }

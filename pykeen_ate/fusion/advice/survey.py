@@ -59,7 +59,8 @@ class Survey:
         The learned sources are left out, since they were trained on these triples.
         """
         edges = self.as_asked(self.graph.triples)
-        # The edges between two entities are masked together, or an inverse would give the answer away.
+        # A term's parents are masked together. So are the other edges between two entities, since one may be the
+        # other's inverse and give the answer away.
         is_upward = np.isin(edges[:, 1], self.logic.upward)
         folds = spread(np.where(is_upward, edges[:, 0], pair_keys(edges[:, 0], edges[:, 2])), FOLDS)
         parts = []

@@ -50,6 +50,7 @@ LEARNED = tuple(cls.name for cls in _LEARNED)
 COUNTED = tuple(cls.name for cls in (*_OF_THE_GRAPH, *_OF_THE_TEXT))
 #: Those that read no text.
 WITHOUT_TEXT = tuple(cls.name for cls in (StructureSource, *_OF_THE_GRAPH, AssociationSource))
+#: All of them. The reranker meets `associations` only in fine-tuning, so it is in neither of the first two groups.
 BUILT_IN = tuple(cls.name for cls in _BUILT_IN)
 
 

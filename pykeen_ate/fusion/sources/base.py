@@ -48,7 +48,7 @@ class View(ABC):
         return None
 
     def score_all(self, queries: Queries) -> Tensor | None:
-        """Score all entities, to shape ``(batch, entities)``. This only orders those that are not on the shortlist."""
+        """Score all entities, to shape ``(batch, entities)``. The views' sum orders those outside the shortlist."""
         return None
 
     def revised(self, revision: Revision) -> "View | None":

@@ -15,6 +15,7 @@ from pykeen_ate.models.ate.alpha import choose_alphas
 from pykeen_ate.models.ate.base import PresetBase, TrainedBase, copy_weights
 from pykeen_ate.models.ate.mixing import TextMixing
 from pykeen_ate.models.ate.objective import ATEObjective
+from pykeen_ate.models.staged import own_randomness
 from pykeen_ate.training.batches import SharedBatch
 from pykeen_ate.training.optimizer import constrain_touched_rows
 from pykeen_ate.training.tracker import StageTracker
