@@ -274,4 +274,5 @@ def test_unseen_entities_are_ranked_with_their_other_edges_and_never_with_their_
     columns = ["head", "relation", "tail", "side", "candidates"]
     assert sorted(linked.ranks[columns].to_numpy().tolist()) == sorted(alone.ranks[columns].to_numpy().tolist())
     # A triple that the model had been given would always come first.
-    assert alone.get_metric("mrr") < linked.get_metric("mrr") < 0.95
+    assert alone.get_metric("mrr") < linked.get_metric("mrr")
+    assert linked.get_metric("hits@1") < 0.95

@@ -194,7 +194,7 @@ class _Placement:
         asked = np.array([(request, upward, x) for request, own in self.suggested.items() for x in own or [-1]])
         answers = {(x.request, x.other): x for x in self._ask(asked[:, :2], PARENT, asked[:, 2])}
         offers, counts = [], collections.Counter[int]()
-        for offer in self._without_duplicates(list(answers.values())):
+        for offer in self._without_duplicates(self._given_other_requests([*answers.values()])):
             is_suggested = offer.other in self.suggested[offer.request]
             if (counts[offer.request] < self.k or is_suggested) and self.knowledge.prover.is_open(offer.triple):
                 if self.assumed.way_back(offer.triple) is None or is_suggested:
@@ -203,6 +203,20 @@ class _Placement:
                 if not self.assumed.parents(offer.request) and self.assumed.is_open(offer.triple):
                     self.assumed.add(offer.triple)
         return offers
+
+    def _given_other_requests(self, offers: list[_Offer]) -> list[_Offer]:
+        """Let an old term be a request's parent only if the likeliest other request is not.
+
+        The model judges the old terms as if the other requests were not there.
+        """
+        likeliest = collections.defaultdict[int, float](float)
+        for offer in offers:
+            if offer.other in self.suggested:
+                likeliest[offer.request] = max(likeliest[offer.request], offer.probability)
+        return [
+            x if x.other in self.suggested else x._replace(probability=x.probability * (1 - likeliest[x.request]))
+            for x in offers
+        ]
 
     def _sameness(self, offer: _Offer) -> float:
         """Give the probability that an offer's two ends are duplicates."""
