@@ -199,7 +199,7 @@ class TripleClassificationEvaluator(Evaluator[TripleClassificationKey]):
         if self.dataset is None:
             split, labelled = labelled_rows_of(mapped_triples)
             validation = labelled.get("validation") or self._sample_validation(model, mapped_triples.cpu(), known)
-            examples = labelled.get(split) or sample_negatives(
+            examples = labelled.get(split or "") or sample_negatives(
                 mapped_triples, torch.cat([mapped_triples.cpu(), *known]), self.seed
             )
         else:

@@ -92,7 +92,7 @@ class WordAligned(WrapperModel):
         options: Any = {"embedding_dim": embedding_dim, "regularizer": regularizer, **kwargs}
         super().__init__(triples_factory=triples_factory, text=text, base=base, base_kwargs=base_kwargs, **options)
         views = aligned_views(use_descriptions, learn_map)
-        width = {} if learn_map else {"dim": real_width(self.entity_representations[0])}
+        width: dict[str, Any] = {} if learn_map else {"dim": real_width(self.entity_representations[0])}
         words = self._read_text(
             partial(fit_aligned_words, views=views, **width),
             with_relations=align_relations,

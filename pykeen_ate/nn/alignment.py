@@ -122,7 +122,7 @@ class WordAlignmentRegularizer(Regularizer):
                 "table of the entities' embeddings, or that of the relations' with for_entities=False."
             )
         super().add_parameter(parameter)
-        self.maps.append(_WordMap(*self.words.shape, 0, parameter.shape[1]))
+        self.maps.append(_WordMap(self.words.shape[0], 0, parameter.shape[1]))
         self.to(parameter.device)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -66,7 +66,7 @@ class EntityVectors:
         if found.all():
             logger.info("%s", message)
         else:
-            logger.warning("%s The other %d, such as %r, have none.", message, (~found).sum(), ids[found.argmin()])
+            logger.warning("%s The other %d, such as %r, have none.", message, (~found).sum(), ids[int(found.argmin())])
         vectors = vectors[found]
         spread = math.sqrt(vectors.var(axis=0, dtype=np.float64).sum()) or 1.0
         return EntityVectors(self.ids, self.vectors, vectors.mean(axis=0), spread)
@@ -104,6 +104,7 @@ def read_entity_vectors(source: EntityVectorSource) -> EntityVectors:
     """
     if isinstance(source, EntityVectors):
         return source
+    rows: Iterator[tuple[str, Any, Any]]
     if isinstance(source, Mapping):
         name, rows = "vectors", (("", id_, vector) for id_, vector in source.items())
     elif isinstance(source, pd.DataFrame):

@@ -122,8 +122,13 @@ class TextFusion(FusionModel):
         self._text_options = {"text": text, "encoder": encoder, "encoder_kwargs": encoder_kwargs, "vectors": vectors}
         self.is_inductive = inductive or self.context.training_graph is not None
         if self.is_inductive:
-            given = {"base": base != _DEFAULT_BASE, "base_kwargs": base_kwargs, "embedding_dim": embedding_dim}
-            given |= {"regularizer": regularizer, "corpus": self.context.corpus is not None}
+            given = {
+                "base": base != _DEFAULT_BASE,
+                "base_kwargs": base_kwargs,
+                "embedding_dim": embedding_dim,
+                "regularizer": regularizer,
+                "corpus": self.context.corpus is not None,
+            }
             if unused := [name for name, value in given.items() if value]:
                 raise InputError(f"In the inductive setting TextFusion trains no source, so it takes no {unused[0]}.")
             self.settings["inductive"] = True
@@ -218,7 +223,8 @@ class TextFusion(FusionModel):
     def extra_repr(self) -> str:
         """Show all that decides the training, since PyKEEN matches a checkpoint on this text."""
         text = self.text.original or self.text
-        inputs = [text.entities.digest, text.mentions.digest, text.encoded and text.encoded.digest(), self.settings]
+        inputs: list[Any] = [text.entities.digest, text.mentions.digest, self.settings]
+        inputs.append(text.encoded and text.encoded.digest())
         if not self.is_inductive:
             inputs += [self._base_config.get("training_kwargs"), self._description_epochs]
         digest = hashlib.sha256(repr(inputs).encode())
