@@ -10,10 +10,11 @@ SETTINGS = (("WN18RR, name and gloss", "wn18rr", "gloss"), ("FB15k-237", "fb15k2
 
 def fusion(results: Results) -> Rows:
     """TextFusion beside its structural part."""
-    yield "test", "FastComplEx MRR", "MRR", "Hits@1", "Hits@10", "cost"
-    for title, dataset, text in (*SETTINGS, ("CoDEx-S", "codex_s", None)):
+    yield "test", "FastComplEx MRR", "MRR", "Hits@1", "Hits@10"
+    for title, dataset, text in SETTINGS:
         run = Run(dataset, "TextFusion", text=text)
-        yield title, results.show(Run(dataset, "FastComplEx"), "test", "mrr"), *results.ranks(run), results.cost(run)
+        yield title, results.show(Run(dataset, "FastComplEx"), "test", "mrr"), *results.ranks(run)
+    yield "CoDEx-S", "", *results.ranks(Run("codex_s", "TextFusion"))
 
 
 def ablation(results: Results) -> Rows:
