@@ -168,7 +168,7 @@ def test_mentions_builds_an_index(data, tmp_path):
         ("train {data} --out {data} --overwrite", "not a run"),
         ("train {data} --out {data}/train.tsv/run", "Cannot write"),
         ("train {data} --out {new} --model Fusion", "no model 'Fusion'"),
-        ("train {data} --out {new} --model NLTransE --base TransE", "Only ATE, AATE and TextFusion"),
+        ("train {data} --out {new} --model NLTransE --base TransE", "NLTransE has no base"),
         ("train {data} --out {new} --model FastTransE --encoder skipgram", "reads no text"),
         ("train {data} --out {new} --model NLTransE --corpus {data}", "reads no corpus"),
         ("train {data} --out {new} --device abacus", "no device"),

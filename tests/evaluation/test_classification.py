@@ -187,7 +187,7 @@ def test_unseen_entities_are_candidates_of_a_copy():
         assert len(ranks) == 2 * len(getattr(split, part))
         assert set(ranks["raw_candidates"]) == {candidates}
     assert model.num_entities == 24
-    with pytest.raises(InputError, match="TextFusion and NLTransE"):
+    with pytest.raises(InputError, match="cannot place new entities"):
         evaluate_unseen(TransE(triples_factory=split.dataset.training, random_seed=0), split)
 
 

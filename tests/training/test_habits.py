@@ -11,6 +11,7 @@ from pykeen.nn.init import PretrainedInitializer
 from pykeen.training.callbacks import TrainingCallback
 
 import pykeen_ate
+from pykeen_ate.text.sentence_encoder import SentenceEncoder
 from pykeen_ate.training import SharedNegativesTrainingLoop
 from tests.toy import all_scores, run, toy_dataset
 
@@ -91,11 +92,10 @@ def falling():
     ("model", "options"),
     [
         ("AATE", {}),
-        ("TextFusion", {"epochs": 4}),
         ("FastTransE", {"stopper_kwargs": falling()}),
         ("FastTransE", {"optimizer": "SGD", "epochs": 4}),
     ],
-    ids=["scheduler", "stages", "stopper", "stateless optimizer"],
+    ids=["scheduler", "stopper", "stateless optimizer"],
 )
 def test_pykeens_checkpoints_resume_a_preset(model, options, tmp_path):
     saving = {"checkpoint_name": "a.pt", "checkpoint_directory": tmp_path, "checkpoint_frequency": 0}
@@ -141,10 +141,16 @@ def test_zero_shot_fusion_answers_untrained_and_is_saved(through, tmp_path):
     assert all_scores(predictor.model).equal(all_scores(result.model))
 
 
-def test_the_encoder_is_given_the_device(tiny_transformer):
+def test_the_encoder_is_given_the_device(tiny_transformer, monkeypatch):
+    devices, encode = [], SentenceEncoder.encode
+    monkeypatch.setattr(
+        SentenceEncoder, "encode", lambda self, texts: devices.append(self.device) or encode(self, texts)
+    )
+
     def device(**options):
-        result = train("NLTransE", {"word_vectors": tiny_transformer}, epochs=1, **options)
-        return result.model.entities.words.vectorizer.device
+        devices.clear()
+        train("NLTransE", {"word_vectors": tiny_transformer}, epochs=1, **options)
+        return devices[0]
 
     assert device(device="cpu:0") == torch.device("cpu:0") != device()
 

@@ -174,16 +174,32 @@ class Interrupt(TrainingCallback):
             raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("model", ["FastComplEx", "TextFusion"])
-def test_an_interrupted_training_resumes_to_the_same_weights(model, tmp_path, caplog):
+def test_an_interrupted_text_fusion_keeps_the_stages_that_it_finished(tmp_path, monkeypatch):
+    def train(directory):
+        options = {"embedding_dim": 8, "encoder": "skipgram"}
+        return pykeen_ate.train(toy_dataset(24), epochs=3, resume_directory=directory, model_kwargs=options).model
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    whole = train(None)
+    with monkeypatch.context() as patch:
+        patch.setattr(pykeen_ate.TextFusion, "_fine_tune", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path)
+    monkeypatch.setattr("pykeen_ate.training.loop.batch_loss", None)  # no source may train again
+    assert all_scores(train(tmp_path)).equal(all_scores(whole))
+
+
+def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path, caplog):
     def train(directory, seed=0, **training_kwargs):
         return pykeen_ate.train(
             toy_dataset(24),
-            model,
+            "FastComplEx",
             seed=seed,
             resume_directory=directory,
             use_tqdm=False,
-            model_kwargs={"embedding_dim": 8} | ({"encoder": "skipgram"} if model == "TextFusion" else {}),
+            model_kwargs={"embedding_dim": 8},
             training_loop_kwargs={"resume_seconds": 0},
             training_kwargs=training_kwargs,
         )
