@@ -34,6 +34,7 @@ def assert_survived(model, given, copy):
 
 @pytest.mark.parametrize("model", ["FastTransE", "FastTransH", "FastTransR", "FastComplEx", "NLTransE", "ATE", "AATE"])
 def test_pretrained_vectors_survive_the_presets(model, tmp_path):
+    torch.manual_seed(0)
     given = 3 * torch.randn(24, 16, *([2] if model == "FastComplEx" else []))
     copy, options = given.clone(), {"entity_initializer": PretrainedInitializer(given)}
     result = train(model, {"base_kwargs": options} if model.endswith("ATE") else options, epochs=1)
@@ -44,6 +45,7 @@ def test_pretrained_vectors_survive_the_presets(model, tmp_path):
 
 @pytest.mark.parametrize(("model", "loop"), [("FastTransH", "sLCWA"), ("ERMLP", "SharedNegatives"), ("AATE", "sLCWA")])
 def test_pretrained_vectors_survive_a_plain_pipeline(model, loop):
+    torch.manual_seed(0)
     given = 3 * torch.randn(24, 16)
     copy, options = given.clone(), {"embedding_dim": 16, "entity_initializer": PretrainedInitializer(given)}
     options = {"base": "DistMult", "base_kwargs": options, "base_epochs": 1, **BILSTM} if model == "AATE" else options
