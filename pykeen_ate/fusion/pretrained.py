@@ -1,4 +1,4 @@
-"""The pretrained reranker and calibrator that ship with the package, and the file format for others like them."""
+"""The pretrained reranker that ships with the package, and the file format for others like it."""
 
 import json
 from collections.abc import Mapping
@@ -17,20 +17,18 @@ from pykeen_ate.fusion.sources import are_current
 __all__ = ["SHIPPED", "Pretrained"]
 
 SHIPPED = Path(__file__).with_name("pretrained.safetensors")
-_NETWORKS = ("reranker", "calibrator")
 
 
 class Pretrained(nn.Module):
-    """Two networks that were trained on other graphs. They know no entity or relation by its id.
+    """A reranker that was trained on other graphs. It knows no entity or relation by its id.
 
     :param reranker: scores a candidate from the features of the sources that need no training
-    :param calibrator: turns the reranker's scores into probabilities; see :mod:`pykeen_ate.fusion.advice.calibration`
     :param versions: the version of each source that the reranker was trained on, by name
     """
 
-    def __init__(self, reranker: FeatureNetwork, calibrator: FeatureNetwork, versions: Mapping[str, int]) -> None:
+    def __init__(self, reranker: FeatureNetwork, versions: Mapping[str, int]) -> None:
         super().__init__()
-        self.reranker, self.calibrator, self.versions = reranker, calibrator, dict(versions)
+        self.reranker, self.versions = reranker, dict(versions)
 
     @property
     def is_current(self) -> bool:
@@ -39,9 +37,8 @@ class Pretrained(nn.Module):
 
     def save(self, path: Path) -> None:
         """Write a safetensors file."""
-        networks = {name: getattr(self, name) for name in _NETWORKS}
-        shapes = {name: {"names": own.names, "hidden_dim": own.hidden_dim} for name, own in networks.items()}
-        description = json.dumps({**shapes, "versions": self.versions})
+        shape = {"names": self.reranker.names, "hidden_dim": self.reranker.hidden_dim}
+        description = json.dumps({"reranker": shape, "versions": self.versions})
         save_file({key: value.cpu() for key, value in self.state_dict().items()}, path, {"description": description})
 
     @classmethod
@@ -50,8 +47,8 @@ class Pretrained(nn.Module):
         try:
             with safe_open(path, "pt") as file, torch.random.fork_rng([]):
                 description = json.loads(file.metadata()["description"])
-                reranker, calibrator = (FeatureNetwork(**description[name]) for name in _NETWORKS)
-            pretrained = cls(reranker, calibrator, description["versions"])
+                reranker = FeatureNetwork(**description["reranker"])
+            pretrained = cls(reranker, description["versions"])
             pretrained.load_state_dict(load_file(path))
         except (OSError, SafetensorError, KeyError, RuntimeError, TypeError) as error:
             raise InputError(

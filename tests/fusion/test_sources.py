@@ -8,7 +8,6 @@ import pytest
 from scipy import sparse
 
 from pykeen_ate.fusion import Pairs, Queries, Text, source_resolver
-from pykeen_ate.fusion.advice.calibration import FEATURES
 from pykeen_ate.fusion.features import FeatureExtractor, feature_names
 from pykeen_ate.fusion.neighbours import NEIGHBOURS
 from pykeen_ate.fusion.pretrained import SHIPPED, Pretrained
@@ -90,7 +89,6 @@ def test_the_shipped_weights_fit_the_features():
     pretrained = Pretrained.load()
     assert pretrained.is_current
     assert set(pretrained.reranker.names) == set(feature_names([*map(source_resolver.make, COUNTED)]))
-    assert pretrained.calibrator.names == FEATURES
     assert SHIPPED.stat().st_size < 10**6
 
 

@@ -11,6 +11,7 @@ from more_itertools import flatten, sliced
 from pykeen_ate.arrays import join, look_up, pack
 from pykeen_ate.fusion.advice.calibration import Findings
 from pykeen_ate.fusion.advice.survey import Survey
+from pykeen_ate.fusion.advice.weights import load_network
 from pykeen_ate.fusion.explaining import explain_tails
 from pykeen_ate.fusion.features import QUERIES_PER_BATCH, FeatureExtractor
 from pykeen_ate.fusion.fusion import Fusion
@@ -90,7 +91,7 @@ class Advisor:
         return Survey(self.fusion, self.logic, self.text)
 
     def _probabilities(self, found: Findings) -> np.ndarray:
-        return found.probabilities(self.fusion.pretrained.calibrator)
+        return found.probabilities(load_network("calibrator"))
 
     # Single queries and triples
 
