@@ -8,8 +8,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pykeen_ate.datasets.readers.rows import compose
 from pykeen_ate.errors import InputError
+from pykeen_ate.tables.rows import compose
 from pykeen_ate.text.table import TextTable
 
 __all__ = ["check_overlap", "describe_missing_text", "respell", "restore_labels"]

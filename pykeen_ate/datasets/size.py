@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from pykeen_ate.datasets.readers.files import read_pieces, split_name
 from pykeen_ate.datasets.readers.layout import find_files
+from pykeen_ate.tables.files import read_pieces, split_name
 from pykeen_ate.text.table import TextTable
 
 __all__ = ["GraphSize"]

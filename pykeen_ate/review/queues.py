@@ -19,9 +19,9 @@ from pykeen_ate.curation import BasePredictor
 from pykeen_ate.curation.common.proposals import Proposal, table_proposals
 from pykeen_ate.curation.decisions import Decisions
 from pykeen_ate.curation.proposing.audit import UNLIKELY
-from pykeen_ate.datasets.readers.files import read_bytes
 from pykeen_ate.errors import InputError
 from pykeen_ate.storage import atomic_file, cache_directory
+from pykeen_ate.tables.files import read_bytes
 
 __all__ = ["AUDIT", "PREDICTIONS", "REQUESTS", "SUGGESTIONS", "Queue", "QueueWorker"]
 

@@ -12,9 +12,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pykeen_ate.datasets import read_text_table, read_triples
-from pykeen_ate.datasets.readers import Reader, files
-from pykeen_ate.datasets.readers.formats import read_tables
+from pykeen_ate.datasets.readers import Reader
 from pykeen_ate.errors import InputError
+from pykeen_ate.tables import files
+from pykeen_ate.tables.formats import read_tables
 from pykeen_ate.text.table import TextRecord
 
 ROWS = [["00260881", "likes", "NA"], ["null", "part of", "1e3"], ["00260881", "likes", "NA"]]

@@ -21,10 +21,10 @@ from pykeen_ate.curation.decisions.journal import Journal
 from pykeen_ate.curation.decisions.sheet import DecisionSheet, read_sheets, to_text_cells
 from pykeen_ate.curation.decisions.table import Decisions
 from pykeen_ate.datasets.readers import TableSource
-from pykeen_ate.datasets.readers.files import decode
-from pykeen_ate.datasets.readers.rows import Table
 from pykeen_ate.errors import InputError
 from pykeen_ate.storage import atomic_file
+from pykeen_ate.tables.files import decode
+from pykeen_ate.tables.rows import Table
 from pykeen_ate.text.table import TextRecord
 
 __all__ = ["DecisionFile", "DecisionSource", "DecisionSources", "read_decisions"]

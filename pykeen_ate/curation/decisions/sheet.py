@@ -20,10 +20,10 @@ from pykeen_ate.curation.common.proposals import (
 from pykeen_ate.curation.common.tables import as_text
 from pykeen_ate.datasets.readers import TableSource
 from pykeen_ate.datasets.readers.columns import find_roles
-from pykeen_ate.datasets.readers.formats import read_tables
-from pykeen_ate.datasets.readers.rows import Row, Table
 from pykeen_ate.datasets.readers.sheet import MAX_TITLE_ROWS, Sheet
 from pykeen_ate.errors import InputError
+from pykeen_ate.tables.formats import read_tables
+from pykeen_ate.tables.rows import Row, Table
 
 __all__ = ["DecisionSheet", "read_sheets", "to_text_cells"]
 

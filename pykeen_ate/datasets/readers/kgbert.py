@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from pykeen_ate.datasets.readers.files import decode
 from pykeen_ate.datasets.readers.records import clean_text
-from pykeen_ate.datasets.readers.rows import compose
 from pykeen_ate.errors import InputError
+from pykeen_ate.tables.files import decode
+from pykeen_ate.tables.rows import compose
 from pykeen_ate.text.table import TextRecord, TextTable
 
 __all__ = ["KGBERT_FILES", "has_kgbert_text", "read_kgbert_text"]

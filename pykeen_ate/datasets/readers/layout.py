@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import TypeAlias, TypeGuard
 
 from pykeen_ate.datasets.readers.columns import ENTITY_ROLES, TRIPLE_ROLES, Columns, parse_columns
-from pykeen_ate.datasets.readers.files import split_name
-from pykeen_ate.datasets.readers.formats import SPREADSHEET_FORMATS, TABLE_FORMATS, Tabular, read_tables
 from pykeen_ate.datasets.readers.kgbert import KGBERT_FILES, has_kgbert_text, read_kgbert_text
 from pykeen_ate.datasets.readers.neo4j import find_neo4j_files
 from pykeen_ate.datasets.readers.obo import read_obo
 from pykeen_ate.datasets.readers.rdf import read_rdf
 from pykeen_ate.datasets.readers.rdf_syntax import rdf_syntax
-from pykeen_ate.datasets.readers.rows import Table
 from pykeen_ate.datasets.readers.stated import StatedGraph
 from pykeen_ate.datasets.readers.text import TextSource, read_entity_table, read_relation_table
 from pykeen_ate.datasets.readers.triples import read_edges
 from pykeen_ate.errors import InputError
+from pykeen_ate.tables.files import split_name
+from pykeen_ate.tables.formats import SPREADSHEET_FORMATS, TABLE_FORMATS, Tabular, read_tables
+from pykeen_ate.tables.rows import Table
 from pykeen_ate.text.table import TextRecord, TextTable
 
 __all__ = ["INFERENCE_SPLITS", "Reader", "find_files"]

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from pykeen_ate.datasets.readers.files import peek, split_name
-from pykeen_ate.datasets.readers.formats import read_tables
-from pykeen_ate.datasets.readers.rows import Table
 from pykeen_ate.errors import InputError
+from pykeen_ate.tables.files import peek, split_name
+from pykeen_ate.tables.formats import read_tables
+from pykeen_ate.tables.rows import Table
 
 __all__ = ["find_neo4j_files"]
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pykeen_ate.datasets.readers.files import decode
 from pykeen_ate.datasets.readers.ontology import (
     EQUIVALENT_TO,
     INSTANCE_OF,
@@ -24,6 +23,7 @@ from pykeen_ate.datasets.readers.stated import StatedGraph
 from pykeen_ate.errors import InputError, require_extra
 from pykeen_ate.graph.schema import Schema
 from pykeen_ate.progress import progress
+from pykeen_ate.tables.files import decode
 from pykeen_ate.text.table import TextRecord
 
 __all__ = ["read_obo"]

@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from pykeen_ate.datasets.readers.records import clean_text, replacements, scope_aliases
-from pykeen_ate.datasets.readers.rows import compose
 from pykeen_ate.datasets.readers.stated import COLUMNS, StatedGraph
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.schema import Schema
+from pykeen_ate.tables.rows import compose
 from pykeen_ate.text.table import EXACT, TextRecord, TextTable
 
 __all__ = [

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from xml.parsers import expat
 
-from pykeen_ate.datasets.readers.files import decode, peek, read_bytes, split_name
 from pykeen_ate.datasets.readers.obo_graph import parse_obo_graph
 from pykeen_ate.datasets.readers.rdf_terms import Literal, Statements
 from pykeen_ate.errors import InputError, require_extra
 from pykeen_ate.progress import progress
+from pykeen_ate.tables.files import decode, peek, read_bytes, split_name
 
 __all__ = ["parse_rdf", "rdf_syntax"]
 

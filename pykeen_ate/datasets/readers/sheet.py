@@ -8,9 +8,9 @@ from typing import Self
 import pandas as pd
 
 from pykeen_ate.datasets.readers.columns import LIST_ROLES, Roles, find_roles, header_key, id_space
-from pykeen_ate.datasets.readers.formats import Tabular, read_tables
-from pykeen_ate.datasets.readers.rows import Row, Table
 from pykeen_ate.errors import InputError
+from pykeen_ate.tables.formats import Tabular, read_tables
+from pykeen_ate.tables.rows import Row, Table
 
 __all__ = ["MAX_TITLE_ROWS", "Sheet", "placeholders", "read_sheet", "read_table"]
 
@@ -23,7 +23,7 @@ _MAX_LISTED = 20
 
 @dataclasses.dataclass
 class Sheet:
-    """A :class:`~pykeen_ate.datasets.readers.rows.Table` without its title and comments, whose columns have roles."""
+    """A :class:`~pykeen_ate.tables.rows.Table` without its title and comments, whose columns have roles."""
 
     table: Table
     header: list[str]

@@ -18,14 +18,14 @@ from pykeen_ate.datasets.readers.columns import (
     parse_columns,
 )
 from pykeen_ate.datasets.readers.declarations import check_declarations, relation_schema
-from pykeen_ate.datasets.readers.formats import Tabular
 from pykeen_ate.datasets.readers.loose_headers import check_text_headers
 from pykeen_ate.datasets.readers.records import clean_text, replacements, scope_aliases
-from pykeen_ate.datasets.readers.rows import Table
 from pykeen_ate.datasets.readers.sheet import Sheet, placeholders, read_table
 from pykeen_ate.datasets.readers.stated import StatedGraph
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.schema import Schema
+from pykeen_ate.tables.formats import Tabular
+from pykeen_ate.tables.rows import Table
 from pykeen_ate.text.table import EXACT, SCOPES, TextRecord, TextTable
 
 __all__ = ["TextLookup", "TextSource", "read_entity_table", "read_relation_table", "read_text_table", "split_list"]

@@ -5,13 +5,13 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from pykeen_ate.datasets.readers.columns import TRIPLE_ROLES, Columns, find_roles, header_key, parse_columns
-from pykeen_ate.datasets.readers.formats import Tabular
 from pykeen_ate.datasets.readers.labels import holds_truth_values
-from pykeen_ate.datasets.readers.rows import Row
 from pykeen_ate.datasets.readers.sheet import MAX_TITLE_ROWS, Sheet, placeholders, read_table
 from pykeen_ate.datasets.readers.stated import COLUMNS
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.schema import Schema
+from pykeen_ate.tables.formats import Tabular
+from pykeen_ate.tables.rows import Row
 
 __all__ = ["find_triple_columns"]
 

@@ -6,17 +6,17 @@ import re
 import pandas as pd
 
 from pykeen_ate.datasets.readers.columns import Columns, header_key
-from pykeen_ate.datasets.readers.formats import Tabular
 from pykeen_ate.datasets.readers.labels import read_labels, refuse_unnamed_labels
 from pykeen_ate.datasets.readers.loose_headers import check_triple_headers
 from pykeen_ate.datasets.readers.qualifiers import qualify_relations
 from pykeen_ate.datasets.readers.records import clean_text
-from pykeen_ate.datasets.readers.rows import compose
 from pykeen_ate.datasets.readers.sheet import Sheet
 from pykeen_ate.datasets.readers.stated import COLUMNS, StatedGraph
 from pykeen_ate.datasets.readers.text import split_list
 from pykeen_ate.datasets.readers.triple_columns import find_triple_columns
 from pykeen_ate.graph.schema import Schema
+from pykeen_ate.tables.formats import Tabular
+from pykeen_ate.tables.rows import compose
 from pykeen_ate.text.table import TextRecord, TextTable
 
 __all__ = ["read_edges", "read_triples"]

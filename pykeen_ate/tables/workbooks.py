@@ -13,9 +13,9 @@ from openpyxl.utils.escape import unescape
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
-from pykeen_ate.datasets.readers.files import check_size, read_bytes
-from pykeen_ate.datasets.readers.rows import Row, Table, tidy, to_cell
 from pykeen_ate.errors import InputError
+from pykeen_ate.tables.files import check_size, read_bytes
+from pykeen_ate.tables.rows import Row, Table, tidy, to_cell
 
 __all__ = ["read_workbook"]
 

@@ -11,10 +11,10 @@ from typing import Any, TypeAlias, TypeGuard
 
 import pandas as pd
 
-from pykeen_ate.datasets.readers.delimited import delimited_rows
-from pykeen_ate.datasets.readers.files import read_bytes, read_pieces, split_name
-from pykeen_ate.datasets.readers.rows import Table, tidy, to_cell
 from pykeen_ate.errors import InputError, require_extra
+from pykeen_ate.tables.delimited import delimited_rows
+from pykeen_ate.tables.files import read_bytes, read_pieces, split_name
+from pykeen_ate.tables.rows import Table, tidy, to_cell
 
 __all__ = ["SPREADSHEET_FORMATS", "TABLE_FORMATS", "TableSource", "Tabular", "read_tables"]
 
@@ -46,7 +46,7 @@ def read_tables(source: Tabular, *, spaces_separate: bool = False) -> dict[str, 
     _, suffix = split_name(path)
     if suffix in _WORKBOOK_FORMATS:
         require_extra("openpyxl", extra="excel")
-        from pykeen_ate.datasets.readers.workbooks import read_workbook
+        from pykeen_ate.tables.workbooks import read_workbook
 
         return read_workbook(path)
     if suffix in SPREADSHEET_FORMATS:
