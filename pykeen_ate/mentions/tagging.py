@@ -9,7 +9,7 @@ from pykeen_ate.errors import InputError
 if TYPE_CHECKING:
     from pykeen_ate.mentions.store import Mentions
 
-__all__ = ["tag_sentences"]
+__all__ = ["tag_sentences", "window"]
 
 
 def tag_sentences(
@@ -29,7 +29,7 @@ def tag_sentences(
     # From here on, `left`, `right` and `shown` are positions in the tagged sentence.
     right = left + 1 + right_start - left_end
     length = (right + 1 + sentence_length - right_end).astype(np.int32)
-    shown = _window(left, right, length, max_tokens)
+    shown = window(left, right, length, max_tokens)
     is_left, is_right = shown == left[:, None], shown == right[:, None]
     is_padding = shown >= length[:, None]
 
@@ -44,7 +44,7 @@ def tag_sentences(
     return tokens, np.minimum(length, max_tokens).astype(np.int64)
 
 
-def _window(left: np.ndarray, right: np.ndarray, length: np.ndarray, size: int) -> np.ndarray:
+def window(left: np.ndarray, right: np.ndarray, length: np.ndarray, size: int) -> np.ndarray:
     """Choose ``size`` positions: half of them around each tag, or one run if those halves would overlap."""
     left_size, right_size = size // 2, size - size // 2
     left_start = np.maximum(left - left_size // 2, 0)

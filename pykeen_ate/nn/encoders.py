@@ -20,7 +20,7 @@ from pykeen_ate.text.pretrained import default_prefix, full_name, load_pretraine
 from pykeen_ate.text.resolve import SKIPGRAM, VectorSource, default_encoder, make_word_vectors
 from pykeen_ate.text.vocabulary import HEAD_TAG, PADDING, TAIL_TAG, UNKNOWN, Vocabulary
 
-__all__ = ["BiLSTMTokenEncoder", "TokenEncoder", "TransformerTokenEncoder", "token_encoder_resolver"]
+__all__ = ["BiLSTMTokenEncoder", "TokenEncoder", "TransformerTokenEncoder", "token_encoder_resolver", "without_onednn"]
 
 logger = logging.getLogger(__name__)
 
@@ -157,13 +157,13 @@ class BiLSTMTokenEncoder(TokenEncoder):
             return super()._encode_padded(tokens)
         lengths = (tokens != PADDING).sum(dim=1).cpu()
         packed = pack_padded_sequence(tokens, lengths, batch_first=True, enforce_sorted=False)
-        with _without_onednn():
+        with without_onednn():
             states, _ = self.lstm(packed._replace(data=self.words(packed.data)))
         return pad_packed_sequence(states, batch_first=True, total_length=tokens.shape[1])[0]
 
 
 @contextlib.contextmanager
-def _without_onednn() -> Iterator[None]:
+def without_onednn() -> Iterator[None]:
     """Keep clear of oneDNN's LSTM, which reserves 20 MB for each new shape of its input and keeps hundreds of them."""
     was_enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False  # type: ignore[assignment]
     try:
