@@ -16,7 +16,7 @@ from pykeen_ate.arrays import pair_keys
 from pykeen_ate.errors import DamagedError, InputError
 from pykeen_ate.mentions.corpus_linker import CorpusLinker
 from pykeen_ate.mentions.documents import Document
-from pykeen_ate.mentions.dumps import entity_titles, follow_redirects
+from pykeen_ate.mentions.formats.dumps import entity_titles, follow_redirects
 from pykeen_ate.mentions.index import MANIFEST, UNFINISHED, MentionIndex, names_digest, shard_path
 from pykeen_ate.mentions.linker import Caps, table_language
 from pykeen_ate.mentions.pair_cap import FullPairs
@@ -58,7 +58,7 @@ def build_index(
     The same call again resumes a run that was stopped, and mends a damaged index, and otherwise does nothing.
 
     :param entities: The entities to look for, in any order.
-    :param corpus: A text, JSONL or Parquet file or a MediaWiki dump, or a folder of them.
+    :param corpus: A file of documents, such as PDF, JSONL or a MediaWiki dump, or a folder of them.
     :param out: The index's folder.
     :param workers: How many processes to use. All cores by default.
     :param scheduler: The address of a Dask scheduler, whose workers then do the linking.
@@ -75,7 +75,7 @@ def build_index(
         if value is not None and value < 1:
             raise InputError(f"{name} must be at least 1, not {value}.")
     documents, out = Corpus(corpus), Path(out).expanduser()
-    _check_destination(out, documents)
+    _check_destination(out, documents.paths[0])
     entities = _in_id_order(entities)
     settings = dataclasses.asdict(caps) | {
         "match_case": match_case,
@@ -177,11 +177,11 @@ def _is_index(path: Path) -> bool:
     return (path / MANIFEST).exists() or (path / UNFINISHED).exists()
 
 
-def _check_destination(out: Path, corpus: Corpus) -> None:
-    if _is_index(corpus.path):
-        raise InputError(f"{corpus.path} is an index already. Give the corpus that it was built from.")
-    if out.resolve().is_relative_to(corpus.path.resolve()):
-        raise InputError(f"The index {out} would become part of the corpus {corpus.path}. Put it elsewhere.")
+def _check_destination(out: Path, corpus: Path) -> None:
+    if _is_index(corpus):
+        raise InputError(f"{corpus} is an index already. Give the corpus that it was built from.")
+    if out.resolve().is_relative_to(corpus.resolve()):
+        raise InputError(f"The index {out} would become part of the corpus {corpus}. Put it elsewhere.")
     if out.exists() and not _is_index(out) and (out.is_file() or any(path.name != _LOCK for path in out.iterdir())):
         raise InputError(f"{out} exists and is not a mention index. Give a new or empty folder.")
     try:
@@ -261,16 +261,16 @@ def _summarize(work: Path, num_shards: int, max_per_pair: int) -> tuple[FullPair
 
 def _check_counts(counts: dict[str, int], corpus: Corpus, entities: TextTable) -> None:
     if not counts["words"]:
-        raise InputError(f"The corpus {corpus.path} has no text.")
+        raise InputError(f"The corpus {corpus} has no text.")
     if counts["given_ids"] and counts["unknown_ids"] == counts["given_ids"]:
         example = next(iter(entities.positions), "")
-        raise InputError(f"No 'entity' in {corpus.path} is an id of the graph, whose ids look like {example!r}.")
+        raise InputError(f"No 'entity' in {corpus} is an id of the graph, whose ids look like {example!r}.")
     if counts["unknown_ids"]:
         logger.warning(
             "%d of the %d entity ids in %s are not in the graph.",
             counts["unknown_ids"],
             counts["given_ids"],
-            corpus.path,
+            corpus,
         )
     if not counts["rows"]:
-        logger.warning("No sentence of %s mentions two of the entities.", corpus.path)
+        logger.warning("No sentence of %s mentions two of the entities.", corpus)

@@ -12,12 +12,12 @@ import numpy as np
 from pykeen_ate.arrays import first_of_groups, lies_inside, pack, rank_in_groups, to_starts
 from pykeen_ate.mentions.casing import CaseRule, cased_tokens
 from pykeen_ate.mentions.documents import Document
-from pykeen_ate.mentions.dumps import normalize_title
+from pykeen_ate.mentions.formats.dumps import normalize_title
+from pykeen_ate.mentions.formats.wikitext import strip_markup
 from pykeen_ate.mentions.linker import Caps, Linker
 from pykeen_ate.mentions.sentences import Sentence, split_sentences
 from pykeen_ate.mentions.shards import LINK, Shard
 from pykeen_ate.mentions.stems import StemmedTexts
-from pykeen_ate.mentions.wikitext import strip_markup
 from pykeen_ate.text.table import TextTable
 from pykeen_ate.text.tokens import token_offsets
 
@@ -97,6 +97,7 @@ class CorpusLinker:
                 [documents[owner].offset + sentence.start for owner, sentence in zip(owners, sentences, strict=True)],
                 dtype=np.int64,
             ),
+            places=[documents[owner].place(sentence.start) for owner, sentence in zip(owners, sentences, strict=True)],
             stemmed=stemmed,
             links=links,
             counts=dict(counts),

@@ -1,60 +1,93 @@
-"""Streaming the documents of text, JSONL and Parquet files, and of folders of them."""
+"""The files of a corpus, and the reader of each."""
 
-import itertools
-import json
 import logging
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from pykeen_ate.errors import InputError
-from pykeen_ate.mentions.documents import (
-    MAX_NESTING,
-    MAX_RECORD_BYTES,
-    Document,
-    Span,
-    open_bytes,
-    oversized,
-    uncompressed_name,
-)
-from pykeen_ate.mentions.dumps import read_articles
-from pykeen_ate.text.decoding import decode_pieces, split_lines
+from pykeen_ate.mentions.documents import Document, uncompressed_name
+from pykeen_ate.mentions.formats.dumps import read_articles
+from pykeen_ate.mentions.formats.markup import read_html, read_markdown, read_word
+from pykeen_ate.mentions.formats.pdf import read_pdf
+from pykeen_ate.mentions.formats.records import read_jsonl, read_parquet, read_text
+from pykeen_ate.mentions.formats.sheets import WORKBOOK_ENDINGS, NoTextColumnError, read_sheets
 
 __all__ = ["Corpus"]
 
 logger = logging.getLogger(__name__)
 
-_FORMATS = "text (.txt, .md), JSONL (.jsonl), Parquet (.parquet) or a MediaWiki dump (.xml)"
-_TEXT_KEYS = ("text", "paragraphs", "sentences")
-_KEYS = (*_TEXT_KEYS, "id", "title", "entity", "spans")
-# A text file is cut at the first blank line after this many characters, or at any line after twice as many.
-_BLOCK_CHARACTERS = 100_000
+#: Takes a file and the name by which evidence cites it.
+_Reader = Callable[[Path, str], Iterator[Document]]
+
+_READERS: dict[tuple[str, ...], _Reader] = {
+    (".txt", ".text"): read_text,
+    (".md", ".markdown"): read_markdown,
+    (".html", ".htm", ".xhtml"): read_html,
+    (".pdf",): read_pdf,
+    (".docx", ".docm"): read_word,
+    (".csv", ".tsv", *WORKBOOK_ENDINGS): read_sheets,
+    (".jsonl", ".ndjson", ".json"): read_jsonl,
+    (".parquet",): read_parquet,
+}
+_FORMATS = ".pdf, .docx, .html, .md, .txt, .csv, .tsv, .xlsx, .jsonl, .parquet or a MediaWiki dump (.xml)"
+_MAX_NAMED = 20
 
 
 class Corpus:
-    """A corpus file, or all corpus files under a folder, in the order of their names."""
+    """Corpus files, and all corpus files under some folders, in the order of their names.
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = path = Path(path).expanduser()
-        if not path.is_dir() and not path.is_file():
-            raise InputError(f"The corpus {path} does not exist. Give a file or folder of {_FORMATS}.")
-        root = path if path.is_dir() else path.parent
-        files = {file.relative_to(root).as_posix(): file for file in (path.rglob("*") if path.is_dir() else [path])}
-        if path.is_dir():
-            files = {name: file for name, file in files.items() if not _is_walked(file) and "/." not in f"/{name}"}
-        self.files = {name: file for name, file in sorted(files.items()) if file.is_file() and _reader(file)}
-        if not self.files:
-            raise InputError(f"{path} has no corpus file. Give {_FORMATS}, as it is or as .gz, .bz2 or .xz.")
-        if others := sorted(files.keys() - self.files.keys()):
-            logger.warning(
-                "Skipping %d files in %s that are not %s, such as %s.", len(others), path, _FORMATS, others[0]
-            )
+    Iterating gives their documents. After a file that cannot be read, it goes on to look at the other files, and then
+    raises one error that names all such files.
+    """
+
+    def __init__(self, *paths: str | os.PathLike[str]) -> None:
+        self.paths = [Path(path).expanduser() for path in paths]
+        if not self.paths:
+            raise InputError(f"No documents were given. Give files or folders of {_FORMATS}.")
+        found: dict[Path, tuple[str, Path]] = {}
+        for path in self.paths:
+            for name, file in _list_files(path).items():
+                # Two folders may have files of one name. A file that is given twice is read once.
+                found.setdefault(file.resolve(), (name if len(paths) == 1 else file.as_posix(), file))
+        #: Each file, by the name that evidence cites.
+        self.files = dict(found.values())
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.paths))
 
     def __iter__(self) -> Iterator[Document]:
+        problems: list[str] = []
         for name, file in self.files.items():
+            if problems and _reader(file) in (_read_dump, read_jsonl, read_parquet, read_text):
+                continue  # these may take hours
+            yield from (document for document in self._read(name, problems) if not problems)
+        if problems:
+            raise InputError(_listed(problems, " "))
+
+    def readable(self, problems: list[str]) -> Iterator[Document]:
+        """Yield the documents that can be read, and add a line to ``problems`` for each file that fails.
+
+        :raises InputError: if all files fail
+        """
+        failed: list[str] = []
+        for name in self.files:
+            yield from self._read(name, failed)
+        if len(failed) == len(self.files):
+            raise InputError(_listed(failed, " "))
+        problems += failed
+
+    def _read(self, name: str, problems: list[str]) -> Iterator[Document]:
+        file = self.files[name]
+        try:
             if reader := _reader(file):
                 yield from reader(file, name)
+        except InputError as error:
+            if isinstance(error, NoTextColumnError) and file not in self.paths:
+                logger.warning("Skipping a table: %s", error)
+            else:
+                problems.append(str(error))
 
     @property
     def dumps(self) -> list[Path]:
@@ -66,142 +99,39 @@ class Corpus:
         return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in self.files.values()]
 
 
+def _list_files(path: Path) -> dict[str, Path]:
+    """Give the corpus files of a file or folder by their names in it, and name those of other types in a warning."""
+    if not path.is_dir() and not path.is_file():
+        raise InputError(f"The corpus {path} does not exist. Give a file or folder of {_FORMATS}.")
+    files = {path.name: path}
+    if path.is_dir():
+        files = {file.relative_to(path).as_posix(): file for file in path.rglob("*") if not _is_walked(file)}
+        # Office keeps a hidden ~$ file beside each one that is open.
+        files = {name: file for name, file in files.items() if not re.search(r"(^|/)(\.|~\$)", name)}
+    wanted = {name: file for name, file in sorted(files.items()) if file.is_file() and _reader(file)}
+    if not wanted:
+        raise InputError(f"{path} has no corpus file. Give {_FORMATS}, as it is or as .gz, .bz2 or .xz.")
+    if others := sorted(files.keys() - wanted.keys()):
+        logger.warning("Skipping the files in %s that are not %s: %s", path, _FORMATS, _listed(others, ", "))
+    return wanted
+
+
+def _listed(items: list[str], separator: str) -> str:
+    more = f" (and {len(items) - _MAX_NAMED:,} more files)" if len(items) > _MAX_NAMED else ""
+    return separator.join(items[:_MAX_NAMED]) + more
+
+
 def _is_walked(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def _reader(path: Path) -> Callable[[Path, str], Iterator[Document]] | None:
+def _reader(path: Path) -> _Reader | None:
     name = uncompressed_name(path)
-    if name.endswith((".txt", ".text", ".md")):
-        return _read_text
-    if name.endswith((".jsonl", ".ndjson", ".json")):
-        return _read_jsonl
-    if path.suffix.lower() == ".parquet":
-        return _read_parquet
     # Wikimedia names the parts of a dump like pages-articles1.xml-p1p41242.bz2.
-    return _read_dump if re.search(r"\.xml(-p\d+p\d+.*)?$", name) else None
+    if re.search(r"\.xml(-p\d+p\d+.*)?$", name):
+        return _read_dump
+    return next((reader for endings, reader in _READERS.items() if name.endswith(endings)), None)
 
 
 def _read_dump(path: Path, name: str) -> Iterator[Document]:
     return read_articles(path)
-
-
-def _read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    number = 1
-
-    def read_chunks() -> Iterator[bytes]:
-        with open_bytes(path, lambda: number) as file:
-            while chunk := file.readline(MAX_RECORD_BYTES + 1):
-                if len(chunk) > MAX_RECORD_BYTES:
-                    raise oversized(f"{path}, line {number}")
-                yield chunk
-
-    for line in split_lines(decode_pieces(read_chunks(), path)):
-        yield number, line
-        number += 1
-
-
-def _read_text(path: Path, name: str) -> Iterator[Document]:
-    lines: list[str] = []
-    offset = size = 0
-    for _, line in _read_lines(path):
-        lines.append(line)
-        size += len(line)
-        if size > (_BLOCK_CHARACTERS if line.isspace() else 2 * _BLOCK_CHARACTERS):
-            yield Document("".join(lines), name, offset)
-            lines, offset, size = [], offset + size, 0
-    if lines:
-        yield Document("".join(lines), name, offset)
-
-
-def _read_jsonl(path: Path, name: str) -> Iterator[Document]:
-    for number, line in _read_lines(path):
-        if not line.strip():
-            continue
-        location = f"{path}, line {number}"
-        try:
-            record = json.loads(line)
-            too_deep = line.count("[") + line.count("{") > MAX_NESTING and _depth(record) > MAX_NESTING
-        except RecursionError:
-            too_deep = True
-        except ValueError as error:
-            reason = f"{error.msg} at character {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
-            raise InputError(f"{location}: expected one JSON object on each line ({reason}).") from error
-        if too_deep:
-            raise InputError(f"{location}: the record is nested more than {MAX_NESTING} levels deep.")
-        yield _to_document(record, source=f"{name}:{number}", location=location)
-
-
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
-        depth += 1
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
-    return depth
-
-
-def _read_parquet(path: Path, name: str) -> Iterator[Document]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    number = 1
-    try:
-        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            names = file.schema_arrow.names
-            if not any(column.strip().lower() in _TEXT_KEYS for column in names):
-                raise InputError(f"{path} needs a column called 'text', but has {', '.join(names)}.")
-            columns = [column for column in names if column.strip().lower() in _KEYS]
-            for batch in file.iter_batches(batch_size=64, columns=columns):
-                for record in batch.to_pylist():
-                    yield _to_document(record, source=f"{name}:{number}", location=f"{path}, row {number}")
-                    number += 1
-    except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(f"{path}, row {number}: the file is cut short, damaged or not Parquet ({reason}).") from error
-
-
-def _lowercase_keys(record: dict[str, Any]) -> dict[str, Any]:
-    return {key.strip().lower(): value for key, value in record.items() if value is not None}
-
-
-def _to_document(record: Any, *, source: str, location: str) -> Document:
-    if not isinstance(record, dict):
-        raise InputError(f'{location}: expected one object such as {{"text": "..."}}, not a {type(record).__name__}.')
-    fields = _lowercase_keys(record)
-    key = next((key for key in _TEXT_KEYS if key in fields), None)
-    if key is None:
-        raise InputError(f"{location}: the record has no 'text', 'paragraphs' or 'sentences', only {list(fields)}.")
-    parts = [fields[key]] if isinstance(fields[key], str) else fields[key]
-    if not isinstance(parts, list) or not all(isinstance(part, str) for part in parts):
-        raise InputError(f"{location}: '{key}' must be a string or a list of strings.")
-    text = (" " if key == "sentences" else "\n\n").join(parts)
-    title, about = str(fields.get("title", "")), str(fields.get("entity", ""))
-    source = title or str(fields.get("id", "")) or source
-    try:
-        if len((text + source).encode()) > MAX_RECORD_BYTES:
-            raise oversized(location)
-    except UnicodeEncodeError as error:
-        raise InputError(f"{location}: the text has half of a surrogate pair, which is no character.") from error
-    ends = tuple(itertools.accumulate(len(part) + 1 for part in parts)) if key == "sentences" else None
-    spans = _to_spans(fields["spans"], text, location) if "spans" in fields else None
-    return Document(text, source, title=title, about=about, spans=spans, sentence_ends=ends)
-
-
-def _is_whole(number: Any) -> bool:
-    return isinstance(number, int) or (isinstance(number, float) and number.is_integer())
-
-
-def _to_spans(items: Any, text: str, location: str) -> tuple[Span, ...]:
-    spans = []
-    for item in items if isinstance(items, list) else [None]:
-        fields = _lowercase_keys(item) if isinstance(item, dict) else {}
-        start, end, entity = fields.get("start"), fields.get("end"), fields.get("entity", fields.get("id"))
-        if not (_is_whole(start) and _is_whole(end) and isinstance(entity, str | int)):
-            raise InputError(f"""{location}: 'spans' must be a list like [{{"start": 0, "end": 5, "entity": "id"}}].""")
-        start, end = int(fields["start"]), int(fields["end"])
-        if not 0 <= start < end <= len(text) or not text[start:end].replace("_", " ").strip():
-            raise InputError(
-                f"{location}: the span {start}:{end} marks no word of this text of {len(text)} characters."
-            )
-        spans.append(Span(start, end, str(entity)))
-    return tuple(spans)

@@ -28,6 +28,7 @@ class Shard:
     texts: list[str]
     sources: list[str]
     offsets: np.ndarray
+    places: list[str]
     stemmed: StemmedTexts
     links: np.ndarray
     counts: dict[str, int]
@@ -44,6 +45,7 @@ class Shard:
             texts=[self.texts[sentence] for sentence in kept],
             sources=[self.sources[sentence] for sentence in kept],
             offsets=self.offsets[kept],
+            places=[self.places[sentence] for sentence in kept],
             stemmed=StemmedTexts(self.stemmed.words, tokens, to_starts(ends - starts)),
             links=links,
         )
@@ -54,6 +56,7 @@ class Shard:
             texts=self.texts,
             sources=self.sources,
             offsets=self.offsets,
+            places=self.places,
             kinds=np.full(len(self.texts), Kind.CORPUS),
             words=self.stemmed.words,
             tokens=self.stemmed.tokens,
@@ -82,6 +85,7 @@ class Shard:
         columns = {
             "source": pa.array(self.sources, pa.string()),
             "offset": self.offsets,
+            "place": pa.array(self.places, pa.string()),
             "text": pa.array(self.texts, pa.string()),
             "stems": pa.ListArray.from_arrays(self.stemmed.starts, stems),
             "links": pa.ListArray.from_arrays(link_starts, links),
@@ -91,13 +95,15 @@ class Shard:
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read what :meth:`save` wrote."""
-        table = read_arrow(path, ["source", "offset", "text", "stems"])
+        table = read_arrow(path, ["source", "offset", "place", "text", "stems"])
         stems = table["stems"].combine_chunks()
         encoded = stems.flatten().dictionary_encode()
         starts = to_starts(np.array(stems.value_lengths()))
         stemmed = StemmedTexts(encoded.dictionary.to_pylist(), np.array(encoded.indices), starts)
         texts, sources = table["text"].to_pylist(), table["source"].to_pylist()
-        return cls(texts, sources, np.array(table["offset"]), stemmed, *read_links(path))
+        # Before format 3, sentences had no place.
+        places = table["place"].to_pylist() if "place" in table.column_names else [""] * len(texts)
+        return cls(texts, sources, np.array(table["offset"]), places, stemmed, *read_links(path))
 
 
 def read_links(path: Path) -> tuple[np.ndarray, dict[str, int]]:

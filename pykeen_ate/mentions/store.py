@@ -51,6 +51,13 @@ class Evidence:
     kind: Kind
     head: tuple[int, int] | None
     tail: tuple[int, int] | None
+    #: The page, paragraph, line or row, if the document has such.
+    place: str = ""
+
+    @property
+    def citation(self) -> str:
+        """Where a person finds a sentence of a corpus."""
+        return f"{self.source}, {self.place or f'at character {self.offset:,}'}"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -66,6 +73,8 @@ class Mentions:
     sources: list[str]
     #: The character at which each sentence starts in its document.
     offsets: np.ndarray
+    #: Each sentence's page, paragraph, line or row in its document, or an empty string. By default none has one.
+    places: list[str] = dataclasses.field(default_factory=list)
     #: Each sentence's :class:`Kind`.
     kinds: np.ndarray
     #: The distinct stems and punctuation marks.
@@ -98,6 +107,8 @@ class Mentions:
     def __post_init__(self) -> None:
         for name, dtype in _DTYPES.items():
             object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name), dtype=dtype))
+        if not self.places:
+            object.__setattr__(self, "places", [""] * len(self.texts))
 
     def __len__(self) -> int:
         return len(self.first)
@@ -176,6 +187,7 @@ class Mentions:
             kind=Kind(self.kinds[sentence]),
             head=second if swapped else first,
             tail=first if swapped else second,
+            place=self.places[sentence],
         )
 
     def coverage(self, triples: np.ndarray) -> "pd.DataFrame":
@@ -192,6 +204,7 @@ class Mentions:
             texts=[self.texts[sentence] for sentence in kept.tolist()],
             sources=[self.sources[sentence] for sentence in kept.tolist()],
             offsets=self.offsets[kept],
+            places=[self.places[sentence] for sentence in kept.tolist()],
             kinds=self.kinds[kept],
             words=self.words,
             language=self.language,
@@ -226,6 +239,7 @@ class Mentions:
         return cls(
             texts=[text for part in parts for text in part.texts],
             sources=[source for part in parts for source in part.sources],
+            places=[place for part in parts for place in part.places],
             words=words,
             language=min(languages, default=ENGLISH),
             **arrays,
@@ -249,7 +263,8 @@ class Mentions:
     def save(self, folder: str | Path) -> None:
         """Write five Parquet files into a folder."""
         sentences = {"texts": self.texts, "sources": self.sources, "offsets": self.offsets, "kinds": self.kinds}
-        write_table(Path(folder, "sentences.parquet"), sentences | {"lengths": np.diff(self.starts)})
+        sentences |= {"places": self.places, "lengths": np.diff(self.starts)}
+        write_table(Path(folder, "sentences.parquet"), sentences)
         write_table(Path(folder, "words.parquet"), {"words": self.words})
         write_table(Path(folder, "tokens.parquet"), {"tokens": self.tokens})
         write_table(Path(folder, "rows.parquet"), {name: getattr(self, name) for name in ROW_COLUMNS})

@@ -23,8 +23,8 @@ __all__ = [
     "write_table",
 ]
 
-#: Format 2 adds the language. Format 1 is English.
-FORMAT_VERSION = 2
+#: Format 3 adds each sentence's place, and format 2 the language. Format 1 is English.
+FORMAT_VERSION = 3
 _VERSION_KEY = b"pykeen_ate.mentions.version"
 
 

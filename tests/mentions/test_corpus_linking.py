@@ -144,8 +144,8 @@ def test_unclosed_tags_are_text(link, write_dump):
 def test_a_real_dump():
     from gensim.test.utils import datapath
 
-    from pykeen_ate.mentions.dumps import read_articles
-    from pykeen_ate.mentions.wikitext import strip_markup
+    from pykeen_ate.mentions.formats.dumps import read_articles
+    from pykeen_ate.mentions.formats.wikitext import strip_markup
 
     path = datapath("enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2")
     article = strip_markup(next(read_articles(Path(path))))

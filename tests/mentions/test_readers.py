@@ -59,14 +59,14 @@ def test_parquet(tmp_path):
 
 def test_a_folder_is_read_in_order_and_says_what_it_skips(tmp_path, caplog):
     (tmp_path / "a").mkdir()
-    for name in ("b.txt", "a/c.txt", ".hidden.txt", "d.pdf"):
+    for name in ("b.txt", "a/c.txt", ".hidden.txt", "d.odt"):
         (tmp_path / name).write_text(TEXT, encoding="utf-8")
     assert [document.source for document in Corpus(tmp_path)] == ["a/c.txt", "b.txt"]
-    assert "d.pdf" in caplog.text
+    assert "d.odt" in caplog.text
 
 
 def test_offsets_point_into_a_long_file(places, read_index, tmp_path, monkeypatch):
-    monkeypatch.setattr("pykeen_ate.mentions.readers._BLOCK_CHARACTERS", 40)
+    monkeypatch.setattr("pykeen_ate.mentions.documents._BLOCK_CHARACTERS", 40)
     (tmp_path / "a.txt").write_text(TEXT * 9, encoding="utf-8")
     rows = read_index(build_index(places, tmp_path / "a.txt", tmp_path / "index"), places)
     assert len({found.offset for *_, found in rows}) == 9
@@ -124,10 +124,10 @@ def test_a_bad_file_is_named_with_its_position_and_leaves_no_index(places, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("no.txt", "does not exist"), ("a.pdf", "no corpus"), ("a.txt", "no text")]
+    ("name", "message"), [("no.txt", "does not exist"), ("a.odt", "no corpus"), ("a.txt", "no text")]
 )
 def test_no_corpus(places, tmp_path, name, message):
-    for empty in ("a.pdf", "a.txt"):
+    for empty in ("a.odt", "a.txt"):
         (tmp_path / empty).touch()
     with pytest.raises(InputError, match=message):
         build_index(places, tmp_path / name, tmp_path / "index")

@@ -40,7 +40,7 @@ def short_paths(knowledge: Knowledge, head: int, tail: int) -> list[str]:
 def origin(sentence: Evidence, head: TextRecord, tail: TextRecord) -> str:
     """Say where a sentence comes from."""
     if sentence.kind == Kind.CORPUS:
-        return f"{sentence.source}, at character {sentence.offset:,}"
+        return sentence.citation
     name = {head.id: head.label, tail.id: tail.label}.get(sentence.source, sentence.source)
     if sentence.kind == Kind.NAME:
         return f"{'the name' if sentence.text == name else 'a synonym'} of {name}"

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from pykeen_ate.datasets.readers.records import clean_text, replacements, scope_aliases
+from pykeen_ate.datasets.readers.records import clean_description, clean_text, replacements, scope_aliases
 from pykeen_ate.datasets.readers.stated import COLUMNS, StatedGraph
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.schema import Schema
@@ -60,7 +60,7 @@ def make_record(
     :param aliases: pairs of a text and its scope.
     """
     name, *other_names = [*filter(None, map(clean_text, names))] or [""]
-    description = next(filter(None, map(clean_text, descriptions)), "")
+    description = next(filter(None, map(clean_description, descriptions)), "")
     pairs = [(other, EXACT) for other in other_names] + [(clean_text(text), scope) for text, scope in aliases]
     return TextRecord(id_, name, description, **scope_aliases(pair for pair in pairs if pair[0] not in ("", name)))
 

@@ -1,12 +1,24 @@
 """Cleaning names, aliases and former ids, for the readers of both tables and ontologies."""
 
 import collections
+import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from pykeen_ate.text.table import EXACT, SCOPES
 
-__all__ = ["clean_text", "replacements", "scope_aliases"]
+__all__ = ["clean_description", "clean_text", "replacements", "scope_aliases"]
+
+# The target has to be an address, since chemists write [Fe(CN)6](3-).
+_MARKDOWN_LINK = re.compile(
+    r"!?\[((?:[^\[\]]|\[[^\[\]]*+\])*+)\]"
+    r"\(<?(?:\w+://|mailto:|www\.|\.{0,2}/|#|[\w/-]+\.(?:md|html?)\b)(?:[^()]|\([^()]*+\))*+\)"
+)
+
+
+def clean_description(text: str) -> str:
+    """Do as :func:`clean_text`, and put the words of each Markdown link in its place."""
+    return clean_text(_MARKDOWN_LINK.sub(r"\1", text))
 
 
 def clean_text(text: str) -> str:

@@ -19,7 +19,7 @@ from pykeen_ate.datasets.readers.columns import (
 )
 from pykeen_ate.datasets.readers.declarations import check_declarations, relation_schema
 from pykeen_ate.datasets.readers.loose_headers import check_text_headers
-from pykeen_ate.datasets.readers.records import clean_text, replacements, scope_aliases
+from pykeen_ate.datasets.readers.records import clean_description, clean_text, replacements, scope_aliases
 from pykeen_ate.datasets.readers.sheet import Sheet, placeholders, read_table
 from pykeen_ate.datasets.readers.stated import StatedGraph
 from pykeen_ate.errors import InputError
@@ -186,12 +186,13 @@ def _former_ids(rows: Mapping[str, _Fields]) -> dict[str, str]:
 
 def _to_record(fields: _Fields) -> TextRecord:
     aliases = [(alias, scope) for role, scope in _ALIAS_ROLES.items() for alias in fields.get(role, ())]
+    descriptions = map(clean_description, [fields.get("description", ""), *fields.get("text", ())])
     return TextRecord(
         fields["id"],
         name=clean_text(fields.get("name", "")),
-        description="; ".join(filter(None, map(clean_text, [fields.get("description", ""), *fields.get("text", ())]))),
+        description="; ".join(filter(None, descriptions)),
         types=tuple(dict.fromkeys(fields.get("type", ()))),
-        short_description=clean_text(fields.get("short_description", "")),
+        short_description=clean_description(fields.get("short_description", "")),
         wikipedia_title=clean_text(fields.get("wikipedia_title", "")),
         **scope_aliases(aliases),
     )
