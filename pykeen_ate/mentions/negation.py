@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import regex
 
-from pykeen_ate.mentions.store import Mentions
+from pykeen_ate.arrays import first_of_groups
+from pykeen_ate.mentions.store import Kind, Mentions
 from pykeen_ate.text.language import ENGLISH
 from pykeen_ate.text.tokens import token_offsets
 
@@ -33,7 +34,7 @@ _ASIDE = regex.compile(r"\([^()]*\)|, (?:however|in fact|therefore|though),")
 
 
 def is_negated(mentions: Mentions) -> np.ndarray:
-    """Mark the rows in which a name follows "non" or "anti", as in "non-coding RNA". They are no support for it."""
+    """Mark the rows that are no support: a name follows "non" or "anti", or a corpus's sentence :func:`is_denied`."""
     if not len(mentions):
         return np.zeros(0, dtype=bool)
     offsets = mentions.starts[mentions.sentence]
@@ -46,6 +47,8 @@ def is_negated(mentions: Mentions) -> np.ndarray:
     for starts in (mentions.first_start, mentions.second_start):
         negated |= stands_before(_NEGATING_PREFIXES, starts, 1)
         negated |= stands_before(_NEGATING_PREFIXES, starts, 2) & stands_before(_HYPHENS, starts, 1)
+    in_corpus = np.flatnonzero(mentions.kinds[mentions.sentence] == Kind.CORPUS)
+    negated[in_corpus] |= is_denied(mentions, in_corpus)
     return negated
 
 
@@ -59,11 +62,11 @@ def is_denied(mentions: Mentions, rows: np.ndarray) -> np.ndarray:
     if mentions.language != ENGLISH:
         return denied
     sentences = mentions.sentence[rows]
-    for sentence in np.unique(sentences).tolist():
-        text = mentions.texts[sentence]
+    order = np.argsort(sentences, kind="stable")
+    for own in np.split(order, np.flatnonzero(first_of_groups(sentences[order])))[1:]:
+        text = mentions.texts[sentences[own[0]]]
         if not _DENIAL.search(text):
             continue
-        own = np.flatnonzero(sentences == sentence)
         bounds = (mentions.first_start, mentions.first_end, mentions.second_start, mentions.second_end)
         spans = np.sort([bound[rows[own]] for bound in bounds], axis=0)
         for opening, denial, closing in _denials(text):

@@ -4,7 +4,7 @@ import copy
 import itertools
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -47,7 +47,7 @@ _LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.05
 _MIN_GAIN = 0.003
 #: So many rows are encoded at once, and of those so many are scored at once.
 _ROWS_PER_CHUNK, _ROWS_PER_CALL = 8192, 512
-_SETTINGS_FILE, _WEIGHTS_FILE = "reader.json", "reader.safetensors"
+_FILE = "reader.safetensors"
 
 
 class TooFewMentionsError(InputError):
@@ -166,31 +166,40 @@ class RelationExtractor:
             reader.renumber(torch.as_tensor(sources))
         return other
 
+    def state(self) -> dict[str, Tensor]:
+        """Give all that was learned, with the settings as the bytes of a JSON object."""
+        content = {"folds": self.folds, "whole_documents": self.whole_documents, **self.readers[0].settings}
+        weights = {key: weight.cpu().clone() for key, weight in self.readers.state_dict().items()}
+        return weights | {"settings": torch.tensor(list(json.dumps(content).encode()), dtype=torch.uint8)}
+
+    @classmethod
+    def from_state(cls, vectorizer: Vectorizer, state: Mapping[str, Tensor]) -> Self:
+        """Undo :meth:`state`."""
+        weights = dict(state)
+        settings = json.loads(bytes(weights.pop("settings").tolist()))
+        state_dim = settings.pop("state_dim")
+        extractor = cls(vectorizer, **settings)
+        with torch.random.fork_rng([]):
+            for _ in range(extractor.folds):
+                extractor.readers.append(Reader(state_dim, extractor.num_relations, **extractor.options).eval())
+        extractor.readers.load_state_dict(weights)
+        return extractor
+
     def save(self, folder: Path) -> None:
-        """Write the settings, the weights and the vectorizer into a folder."""
+        """Write the state and the vectorizer into a folder."""
         folder.mkdir(parents=True, exist_ok=True)
         self.encoder.vectorizer.save(folder)
-        content = {"folds": self.folds, "whole_documents": self.whole_documents, "reader": self.readers[0].settings}
-        (folder / _SETTINGS_FILE).write_text(json.dumps(content), encoding="utf-8")
-        save_file({key: x.cpu().clone() for key, x in self.readers.state_dict().items()}, folder / _WEIGHTS_FILE)
+        save_file(self.state(), folder / _FILE)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Read what :meth:`save` wrote."""
-        content = json.loads((folder / _SETTINGS_FILE).read_text(encoding="utf-8"))
-        settings = content.pop("reader")
-        options = {key: value for key, value in settings.items() if key != "state_dim"}
-        extractor = cls(load_vectorizer(folder), **content, **options)
-        with torch.random.fork_rng([]):
-            extractor.readers.extend(Reader(**settings).eval() for _ in range(extractor.folds))
-        extractor.readers.load_state_dict(load_file(folder / _WEIGHTS_FILE))
-        return extractor
+        return cls.from_state(load_vectorizer(folder), load_file(folder / _FILE))
 
 
 def _support(mentions: Mentions, scored: Iterator[tuple[np.ndarray, np.ndarray]]) -> Support:
-    nothing = np.empty(0, np.int64), np.empty((0, 2, 0), np.float32)
-    parts = [Support.of(mentions, logits, rows) for rows, logits in itertools.chain([nothing], scored)]
-    return Support.merge(parts)[0]
+    parts = [Support.of(mentions, logits, rows) for rows, logits in scored]
+    return Support.merge([Support.empty(), *parts])[0]
 
 
 class _Teacher:

@@ -43,6 +43,12 @@ class Support(NamedTuple):
         return Support(*(column[kept] for column in self))
 
     @classmethod
+    def empty(cls) -> "Support":
+        """Give the support of no sentence."""
+        ids, values = np.empty(0, np.int64), np.empty(0, np.float32)
+        return cls(ids.reshape(0, 3), values, ids, values, ids, np.empty(0, bool))
+
+    @classmethod
     def of(cls, mentions: Mentions, logits: np.ndarray, rows: np.ndarray | None = None) -> "Support":
         """Pool logits of shape ``(rows, 2, relations)``, which belong to all rows of the mentions or to some."""
         positions, swapped, relations = np.nonzero(logits > MIN_LOGIT)
