@@ -85,10 +85,8 @@ class _BiLSTM(nn.Module):
         self.lstm = nn.LSTM(state_dim, dim // 2, bidirectional=True)
 
     def forward(self, states: Tensor, lengths: list[int]) -> Tensor:
-        # Word vectors come at any scale.
-        texts = F.layer_norm(states, states.shape[1:]).split(lengths)
         with without_onednn():
-            packed, _ = self.lstm(pack_sequence(list(texts), enforce_sorted=False))
+            packed, _ = self.lstm(pack_sequence(list(states.split(lengths)), enforce_sorted=False))
         return torch.cat(unpack_sequence(packed))
 
 
@@ -119,6 +117,7 @@ class Reader(nn.Module):
         context: str = "convolution",
         pooling: str = "mean",
         dropout: float = 0.1,
+        name_dropout: float = 0.25,
     ) -> None:
         super().__init__()
         if context not in _CONTEXTS or pooling not in _POOLINGS:
@@ -135,12 +134,14 @@ class Reader(nn.Module):
             "context": context,
             "pooling": pooling,
             "dropout": dropout,
+            "name_dropout": name_dropout,
         }
         self.context = _CONTEXTS[context](state_dim, dim)
         self.pooling = _POOLINGS[pooling](dim, nn.Identity(), dim, dim)
         self.zones = nn.Embedding(len(Zone), dim) if pooling == "attention" else None
-        self.pair = nn.Linear(5 * dim + PAIR_COUNTS, hidden_dim)
-        self.roles = nn.Linear(2 * (2 * dim + ENTITY_COUNTS) + 1, hidden_dim, bias=False)
+        # One half reads the sentence with the head on the left, and the other with the head on the right.
+        self.wording = nn.Linear(5 * dim + PAIR_COUNTS, 2 * hidden_dim)
+        self.roles = nn.Linear(2 * (2 * dim + ENTITY_COUNTS), hidden_dim, bias=False)
         self.dropout = nn.Dropout(dropout)
         self.output = nn.Linear(hidden_dim, num_relations)
         self.reset_parameters()
@@ -162,14 +163,21 @@ class Reader(nn.Module):
             mention = mention._replace(states=mention.states + self.zones(batch.zones))
         vectors, weights = self.pooling(head, mention, tail)
 
-        pair = self.pair(torch.cat([before, between, after, left * right, vectors.relation, batch.pair_counts], dim=1))
+        # Names are often hidden in training, so that the reader learns the wording and not who has which fact.
+        left, right, head_vector, tail_vector = self._hide(torch.stack([left, right, vectors.head, vectors.tail]))
+        wording = torch.cat([before, between, after, left * right, vectors.relation, batch.pair_counts], dim=1)
+        forwards, backwards = self.wording(wording).chunk(2, dim=1)
         is_left = batch.head_is_left.unsqueeze(1)
-        heads = [torch.where(is_left, left, right), vectors.head, batch.entity_counts[:, 0]]
-        tails = [torch.where(is_left, right, left), vectors.tail, batch.entity_counts[:, 1]]
-        order = 2 * is_left.to(states.dtype) - 1
-        roles = torch.stack([torch.cat([*heads, *tails, order], dim=1), torch.cat([*tails, *heads, -order], dim=1)])
-        joined, reverse = F.gelu(pair + self.roles(roles))
+        heads = [torch.where(is_left, left, right), head_vector, batch.entity_counts[:, 0]]
+        tails = [torch.where(is_left, right, left), tail_vector, batch.entity_counts[:, 1]]
+        roles = self.roles(torch.stack([torch.cat([*heads, *tails], dim=1), torch.cat([*tails, *heads], dim=1)]))
+        joined = F.gelu(torch.where(is_left, forwards, backwards) + roles[0])
+        reverse = F.gelu(torch.where(is_left, backwards, forwards) + roles[1])
         return Reading(vectors, weights, joined, reverse)
+
+    def _hide(self, names: Tensor) -> Tensor:
+        """Drop whole vectors of shape ``(..., dim)``."""
+        return names * F.dropout(names.new_ones(*names.shape[:-1], 1), self.settings["name_dropout"], self.training)
 
     def logits(self, joined: Tensor) -> Tensor:
         """Score every relation, from shape ``(..., hidden_dim)`` to ``(..., relations)``."""

@@ -18,9 +18,6 @@ from pykeen_ate.text.word_states import WordEncoder
 
 __all__ = ["ReaderInputs"]
 
-#: So many words are read of a mention, around the two names, and of a description.
-MENTION_WORDS, DESCRIPTION_WORDS = 40, 16
-
 
 class ReaderInputs:
     """Makes batches of some mentions. Each text is encoded when it is first needed, and kept until :meth:`clear`.
@@ -28,12 +25,22 @@ class ReaderInputs:
     :param entities: the table whose positions the mentions' ids are; without it, no description is read
     :param whole_documents: whether the mentions are all that their documents have. Then the reader is also told how
         prominent each entity is in its document. Otherwise a row's input depends on no other row.
+    :param mention_words: how much of a mention is read, around the two names
+    :param description_words: how much of "name, description" is read
     """
 
     def __init__(
-        self, encoder: WordEncoder, mentions: Mentions, entities: TextTable | None, *, whole_documents: bool = False
+        self,
+        encoder: WordEncoder,
+        mentions: Mentions,
+        entities: TextTable | None,
+        *,
+        whole_documents: bool = False,
+        mention_words: int = 40,
+        description_words: int = 16,
     ) -> None:
         self.encoder, self.mentions, self.entities, self.whole_documents = encoder, mentions, entities, whole_documents
+        self.mention_words, self.description_words = mention_words, description_words
         self._states: dict[str, Tensor] = {}
         self._descriptions: dict[int, str] = {}
 
@@ -65,7 +72,7 @@ class ReaderInputs:
         places, zones = self._places(rows)
         mention = words(sentence_numbers, places)
         described = len(sentences) + entity_numbers.reshape(ends.shape)
-        head, tail = (words(own, np.arange(DESCRIPTION_WORDS)) for own in described.T)
+        head, tail = (words(own, np.arange(self.description_words)) for own in described.T)
         first_is_left = mentions.first_end[rows] <= mentions.second_start[rows]
         return ReaderInput(
             states=torch.cat(states).to(device).float(),
@@ -87,7 +94,7 @@ class ReaderInputs:
     def _description(self, entity: int) -> str:
         if entity not in self._descriptions:
             passage = "" if self.entities is None else self.entities[entity].passage
-            words = token_offsets(passage, self.mentions.language)[:DESCRIPTION_WORDS]
+            words = token_offsets(passage, self.mentions.language)[: self.description_words]
             self._descriptions[entity] = passage[: words[-1][1]] if words else "?"
         return self._descriptions[entity]
 
@@ -104,7 +111,7 @@ class ReaderInputs:
     def _places(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Choose the words to read. Give their places in the sentence and their zones, shape ``(rows, words)``."""
         spans = self._spans(rows)
-        places = window(spans[:, 0], spans[:, 2], self._lengths(rows), MENTION_WORDS)
+        places = window(spans[:, 0], spans[:, 2], self._lengths(rows), self.mention_words)
         return places, Zone.BEFORE + (places[:, :, None] >= spans[:, None, :]).sum(axis=2)
 
     def _pair_counts(self, rows: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
 """A frozen vector for each word of a text: a transformer's hidden states, or the word's own vector."""
 
 import copy
+import hashlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from more_itertools import chunked
 from torch import Tensor, nn
@@ -16,7 +18,7 @@ from pykeen_ate.progress import progress
 from pykeen_ate.text.int8 import to_int8
 from pykeen_ate.text.pretrained import load_pretrained
 from pykeen_ate.text.sentence_encoder import SentenceEncoder
-from pykeen_ate.text.tokens import token_offsets, tokenize
+from pykeen_ate.text.tokens import stem, token_offsets, tokenize
 from pykeen_ate.text.vectorizer import Vectorizer
 from pykeen_ate.text.word_vectors import WordVectors
 
@@ -27,6 +29,7 @@ _DEPTHS = (1 / 2, 5 / 6)
 #: A longer text is encoded in parts of so many words.
 _WORDS_PER_PART = 128
 _MAX_PIECES = 512
+_CODE_BYTES = 8
 _BATCH_PIECES = {"cpu": 1024, "cuda": 16_384}
 
 
@@ -34,8 +37,9 @@ class WordEncoder:
     """Gives each token of :func:`~pykeen_ate.text.tokens.tokenize` a state, in half precision.
 
     :param vectorizer: With a :class:`SentenceEncoder`, a state is the mean over the word's pieces of a middle and a
-        late layer, side by side. With :class:`WordVectors` it is the word's vector. Any other reads no word, and
-        gives a single zero.
+        late layer, side by side. With :class:`WordVectors` it is the word's vector and a fixed random code
+        of its stem, which tells apart the words that have like vectors or none. Any other reads no word,
+        and gives a single zero.
     """
 
     def __init__(self, vectorizer: Vectorizer) -> None:
@@ -55,7 +59,7 @@ class WordEncoder:
             return self._transformer.encode(texts, language)
         words = [tokenize(text, language) for text in texts]
         if isinstance(self.vectorizer, WordVectors):
-            return [torch.from_numpy(self.vectorizer.look_up(own)[0]).half() for own in words]
+            return _look_up(self.vectorizer, words, language)
         return [torch.zeros(len(own), 1, dtype=torch.half) for own in words]
 
     @cached_property
@@ -63,6 +67,15 @@ class WordEncoder:
         assert isinstance(self.vectorizer, SentenceEncoder)
         with torch.random.fork_rng([]):  # loading draws random numbers
             return _Transformer(self.vectorizer)
+
+
+def _look_up(vectors: WordVectors, texts: list[list[str]], language: str) -> list[Tensor]:
+    words, numbers = np.unique(np.array([word for text in texts for word in text], dtype=object), return_inverse=True)
+    found = torch.from_numpy(vectors.look_up(words.tolist())[0])
+    hashes = (hashlib.blake2b(own.encode(), digest_size=_CODE_BYTES).digest() for own in stem(words.tolist(), language))
+    bits = np.unpackbits(np.frombuffer(b"".join(hashes), np.uint8)).reshape(len(words), 8 * _CODE_BYTES)
+    table = torch.cat([nn.functional.layer_norm(found, found.shape[1:]), torch.from_numpy(2.0 * bits - 1)], dim=1)
+    return list(table.half()[numbers].split([len(text) for text in texts]))
 
 
 class _Linear(nn.Module):

@@ -103,7 +103,7 @@ def test_no_sentences_give_no_support(fitted):
 def test_a_row_is_read_alike_in_any_batch_and_either_direction(context, pooling, tmp_path):
     mentions = link(tmp_path, ["e1 causes e2 and e3.", "e4 " + "is by " * 40 + "e5 saw e6.", "e7 met e8"])
     torch.manual_seed(0)
-    reader = Reader(len(WORDS), 3, context=context, pooling=pooling).eval()
+    reader = Reader(WordEncoder(VECTORS).dim, 3, context=context, pooling=pooling).eval()
     inputs, rows = ReaderInputs(WordEncoder(VECTORS), mentions, ENTITIES), np.arange(len(mentions))
     together = reader(inputs.batch(rows, np.zeros(len(rows), dtype=bool)))
     alone = torch.cat([reader(inputs.batch(np.array([row]), np.array([True]))) for row in rows])
