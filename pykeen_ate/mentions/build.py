@@ -29,11 +29,14 @@ from pykeen_ate.storage import cache_directory
 from pykeen_ate.text.language import ENGLISH
 from pykeen_ate.text.table import TextTable
 
-__all__ = ["build_index", "open_corpus"]
+__all__ = ["build_index", "link_corpus", "open_corpus"]
 
 logger = logging.getLogger(__name__)
 
 _CORPUS_CAPS = Caps(max_senses=10, max_entities=20)
+_MAX_PER_PAIR = 256
+#: The size of the shards that are read at once, which bounds the memory.
+_READING_CHARACTERS = 500_000
 _LOCK = ".lock"
 #: Changes when the same input would be linked differently.
 _LINKING_VERSION = 1
@@ -50,7 +53,7 @@ def build_index(
     caps: Caps = _CORPUS_CAPS,
     language: str | None = None,
     match_case: bool = True,
-    max_per_pair: int = 256,
+    max_per_pair: int = _MAX_PER_PAIR,
     shard_characters: int = 2_000_000,
 ) -> MentionIndex:
     """Index the sentences of a corpus that mention two entities. No triple is involved.
@@ -131,6 +134,25 @@ def open_corpus(path: str | Path, entities: TextTable) -> MentionIndex:
         return build_index(entities, path, folder, language=language)
     except _OtherIndexError:
         return build_index(entities, path, folder, language=language, overwrite=True)
+
+
+def link_corpus(
+    entities: TextTable, corpus: Corpus, folder: Path, problems: list[str], *, language: str, scheduler: str | None
+) -> list[Path]:
+    """Link documents that are read only once, and list their shards. Links refer to positions in ``entities``.
+
+    :param folder: An empty folder for the shards.
+    :param problems: Receives a line for each file that cannot be read. The others are linked.
+    """
+    if indexes := [path for path in corpus.paths if _is_index(path)]:
+        raise InputError(f"{indexes[0]} is an index. Give the documents that it was built from.")
+    titles = _titles(entities, corpus, folder)
+    linker = CorpusLinker(entities, titles, _CORPUS_CAPS, language=language, match_case=True)
+    shards = _cut(corpus.readable(problems), _READING_CHARACTERS)
+    # Linking takes a small part of the time that reading does, so further processes would not pay for their start.
+    num_shards = _write_shards(linker, shards, folder, 1, scheduler)
+    _check_counts(_summarize(folder, num_shards, _MAX_PER_PAIR)[1], corpus, entities)
+    return [shard_path(folder, number) for number in range(num_shards)]
 
 
 class _OtherIndexError(InputError):

@@ -15,6 +15,7 @@ from pykeen_ate.mentions.index import MentionIndex
 from pykeen_ate.mentions.linker import table_language
 from pykeen_ate.mentions.store import Mentions
 from pykeen_ate.text.table import TextTable
+from pykeen_ate.text.vectorizer import Vectorizer
 
 __all__ = ["gather_mentions", "select", "select_or_best"]
 
@@ -35,6 +36,7 @@ def gather_mentions(
     relation_filter: HintOrType[RelationFilter] = "learned",
     relation_filter_kwargs: dict[str, Any] | None = None,
     word_vectors: WordLookup | None = None,
+    vectorizer: Vectorizer | None = None,
     max_per_pair: int = 3,
     seed: int = 0,
 ) -> tuple[Mentions, RelationFilter]:
@@ -50,6 +52,7 @@ def gather_mentions(
     :param relation_filter: A name in ``filter_resolver``, a class, or an instance, which is fitted anew.
     :param relation_filter_kwargs: The filter's options.
     :param word_vectors: Needed by the ``embedding`` and ``paper`` filters.
+    :param vectorizer: Tells which entity an ambiguous name in the corpus stands for. Without it, each bearer does.
     :param max_per_pair: A pair keeps this many of the index's rows: those with the best margins.
     :param seed: Decides which examples the filter is fitted on.
     """
@@ -65,12 +68,14 @@ def gather_mentions(
         language = index.language
     described = examples = link_descriptions(entities, language=language)
     if index is not None and not isinstance(relation_filter, NoFilter):
-        sample = _keep_best(_sample(index, entities, triples, np.random.default_rng(seed)), _FIT_ROWS_PER_PAIR)
+        batches = index.batches(entities, vectorizer=vectorizer, description="Sampling mentions")
+        sampled = _sample(batches, index.counts["rows"], triples, np.random.default_rng(seed))
+        sample = _keep_best(sampled, _FIT_ROWS_PER_PAIR)
         examples = Mentions.concatenate([described, sample])
     relation_filter.fit(examples, triples, relations, word_vectors=word_vectors, seed=seed)
     if index is None:
         return described, relation_filter
-    batches = index.batches(entities, description="Filtering mentions")
+    batches = index.batches(entities, vectorizer=vectorizer, description="Filtering mentions")
     scored = ((batch, relation_filter.best_margin(batch, np.arange(len(batch)))) for batch in batches)
     return Mentions.concatenate([described, _keep_best(scored, max_per_pair).without_unused_words()]), relation_filter
 
@@ -121,12 +126,12 @@ def _best(groups: np.ndarray, margins: np.ndarray, limit: int) -> np.ndarray:
 
 
 def _sample(
-    index: MentionIndex, entities: TextTable, triples: np.ndarray, rng: np.random.Generator
+    batches: Iterable[Mentions], num_rows: int, triples: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[Mentions, np.ndarray]]:
     """Give random margins, which are at least 0 for all rows of training pairs and for a share of the others."""
     training_pairs = np.unique(pair_keys(triples[:, 0], triples[:, 2]))
-    share = _FIT_OTHER_ROWS / max(index.counts["rows"], 1)
-    for batch in index.batches(entities, description="Sampling mentions"):
+    share = _FIT_OTHER_ROWS / max(num_rows, 1)
+    for batch in batches:
         is_wanted = np.isin(pair_keys(batch.first, batch.second), training_pairs) | (rng.random(len(batch)) < share)
         yield batch, np.where(is_wanted, rng.random(len(batch)), -1)
 

@@ -12,12 +12,14 @@ import numpy as np
 from pykeen_ate.arrays import pair_keys
 from pykeen_ate.errors import InputError
 from pykeen_ate.mentions.pair_cap import FullPairs
+from pykeen_ate.mentions.senses import resolve_names
 from pykeen_ate.mentions.shards import Shard, join_links, read_links
 from pykeen_ate.mentions.store import Mentions, coverage_table
 from pykeen_ate.mentions.tables import read_settings, read_table
 from pykeen_ate.progress import progress
 from pykeen_ate.text.language import ENGLISH
 from pykeen_ate.text.table import TextTable
+from pykeen_ate.text.vectorizer import Vectorizer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,11 +91,18 @@ class MentionIndex:
             reason = "the ids are the same, but names, aliases or Wikipedia titles differ"
         raise InputError(f"The index {self.path} was built for other entities: {reason}. Build it again for these.")
 
-    def batches(self, entities: TextTable, *, description: str = "Reading mentions") -> Iterator[Mentions]:
-        """Yield the rows of each shard, with ids that are positions in ``entities``."""
+    def batches(
+        self, entities: TextTable, *, vectorizer: Vectorizer | None = None, description: str = "Reading mentions"
+    ) -> Iterator[Mentions]:
+        """Yield the rows of each shard, with ids that are positions in ``entities``.
+
+        :param vectorizer: Tells which entity an ambiguous name stands for. Without it, each bearer has a row.
+        """
         entity_ids, full_pairs = self._open(entities)
         for number in self._shard_numbers(description):
             shard = Shard.load(shard_path(self.path, number))
+            if vectorizer is not None:
+                shard = resolve_names(shard, entities, entity_ids, vectorizer)
             yield shard.to_mentions(*_capped_join(shard.links, number, full_pairs), entity_ids, self.language)
 
     def coverage(self, entities: TextTable, triples: np.ndarray) -> "pd.DataFrame":

@@ -67,7 +67,7 @@ class Corpus:
             raise InputError(_listed(problems, " "))
 
     def readable(self, problems: list[str]) -> Iterator[Document]:
-        """Yield the documents that can be read, and add a line to ``problems`` for each file that fails.
+        """Yield the documents that can be read, and name each file that fails in a warning and in ``problems``.
 
         :raises InputError: if all files fail
         """
@@ -76,6 +76,8 @@ class Corpus:
             yield from self._read(name, failed)
         if len(failed) == len(self.files):
             raise InputError(_listed(failed, " "))
+        for problem in failed:
+            logger.warning("Could not read a file: %s", problem)
         problems += failed
 
     def _read(self, name: str, problems: list[str]) -> Iterator[Document]:

@@ -32,10 +32,16 @@ WRITERS = {
     "a.md, paragraph 2": lambda path: path.write_bytes(MARKDOWN.encode("utf-16")),
     "a.md.gz, paragraph 2": lambda path: path.write_bytes(gzip.compress(MARKDOWN.encode())),
     "a.txt, line 3": lambda path: path.write_bytes(f"Places\n\n{FACT}".encode()),
-    "a.csv, line 2": lambda path: path.write_bytes(f"Text\n{FACT}\n".encode()),
-    "a.csv, line 4 (17)": lambda path: path.write_bytes(f"My notes\nPMID;Year;Abstract\n;;\n17;1990;{FACT}".encode()),
-    "a.xlsx, row 2 (Places)": lambda path: write_workbook(path, one=[["Title", "Full text"], ["Places", FACT]]),
-    "a.xlsx, sheet two, row 2": lambda path: write_workbook(path, one=[["n"], [1]], two=[["text"], [FACT]]),
+    "a.csv, line 2, column Text": lambda path: path.write_bytes(f"Text\n{FACT}\n".encode()),
+    "a.csv, line 4 (17), column Abstract": lambda path: path.write_bytes(
+        f"My notes\nPMID;Year;Abstract\n;;\n17;1990;{FACT}".encode()
+    ),
+    "a.xlsx, row 2 (Places), column Full text": lambda path: write_workbook(
+        path, one=[["Title", "Full text"], ["Places", FACT]]
+    ),
+    "a.xlsx, sheet two, row 2, column text": lambda path: write_workbook(
+        path, one=[["n"], [1]], two=[["text"], [FACT]]
+    ),
 }
 
 

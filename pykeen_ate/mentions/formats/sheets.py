@@ -1,5 +1,6 @@
 """CSV files and workbooks, whose rows are documents."""
 
+import dataclasses
 import logging
 import re
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from pykeen_ate.mentions.documents import (
     PARAGRAPH_END,
     Document,
     check_office_file,
+    join_pieces,
     read_whole,
     uncompressed_name,
 )
@@ -89,7 +91,9 @@ def _read_rows(table: "Table", header: "Row", name: str) -> Iterator[Document]:
             )
         title, id_, about = (next(filter(None, map(row.cell, roles[role])), "") for role in ("title", "id", "entity"))
         # A lone column has no separator, so its commas need no quotes.
-        texts = [", ".join(row.cells)] if width == 1 else map(row.cell, roles["text"])
-        if text := PARAGRAPH_END.join(filter(None, [title, *texts])):
-            place = f"{table.unit} {row.line}" + (f" ({id_ or title})" if id_ or title else "")
-            yield Document(text, name, title=title, about=about, places=((0, place),))
+        row = row._replace(cells=[", ".join(row.cells)]) if width == 1 else row
+        columns = filter(row.cell, [*roles["title"], *roles["text"]])
+        pieces = ((row.cell(n) + PARAGRAPH_END, f"column {header.cells[n]}") for n in columns)
+        source = f"{name}, {table.unit} {row.line}" + (f" ({id_ or title})" if id_ or title else "")
+        for document in join_pieces(pieces, source):
+            yield dataclasses.replace(document, title=title, about=about)
