@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from pykeen_ate.errors import InputError
 from pykeen_ate.nn.attention import MeanPooling, MutualAttention, TextVectors, TokenStates
@@ -78,16 +77,34 @@ class _Convolution(nn.Module):
 
 
 class _BiLSTM(nn.Module):
-    """The paper's encoder, over word vectors."""
+    """The paper's encoder, over word vectors.
+
+    It reads padded texts of like length, since the backward pass of a packed sequence is quadratic on a CPU. Each
+    direction has a layer of its own, so that its padding comes last and changes no state.
+    """
 
     def __init__(self, state_dim: int, dim: int) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(state_dim, dim // 2, bidirectional=True)
+        self.directions = nn.ModuleList(nn.LSTM(state_dim, dim // 2) for _ in range(2))
 
     def forward(self, states: Tensor, lengths: list[int]) -> Tensor:
-        with without_onednn():
-            packed, _ = self.lstm(pack_sequence(list(states.split(lengths)), enforce_sorted=False))
-        return torch.cat(unpack_sequence(packed))
+        sizes = torch.tensor(lengths, device=states.device)
+        ends = sizes.cumsum(dim=0)
+        groups = (2 * sizes.log2()).ceil()
+        halves = []
+        for lstm, firsts, step in zip(self.directions, (ends - sizes, ends - 1), (1, -1), strict=True):
+            words, outputs = [], []
+            for group in groups.unique():
+                texts = groups == group
+                places = torch.arange(int(sizes[texts].max()), device=states.device).unsqueeze(1)
+                is_real = places < sizes[texts]
+                positions = firsts[texts] + step * places * is_real
+                with without_onednn():
+                    output, _ = lstm(F.embedding(positions, states))
+                words.append(positions[is_real])
+                outputs.append(output.flatten(0, 1).index_select(0, is_real.flatten().nonzero().squeeze(1)))
+            halves.append(torch.cat(outputs).index_select(0, torch.cat(words).argsort()))
+        return torch.cat(halves, dim=1)
 
 
 _CONTEXTS = {"convolution": _Convolution, "bilstm": _BiLSTM}
