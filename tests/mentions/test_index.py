@@ -62,9 +62,13 @@ def test_two_processes_give_the_same_files(index, corpus, tmp_path):
 
 def test_dask_gives_the_same_files_even_if_its_workers_are_lost(index, corpus, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
+    # By default the cluster gives up on a worker that takes 15 s to start again, as one does on a busy machine.
+    with (
+        pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "10m"}),
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+    ):
         first_workers, save = list(cluster.scheduler.workers), Shard.save
 
         def save_and_lose_the_workers(shard, path):
