@@ -37,6 +37,12 @@ def test_choose_candidates():
     assert ancestors == "Ancestors: wind instrument, drum"
 
 
+def test_read_documents():
+    facts = {line.split(" | ")[1] for line in output("examples/read_documents.py").splitlines()}
+    rivers = {"Danube flows through Bratislava", "Nile flows through Khartoum"}
+    assert facts >= rivers | {"Riga capital of Latvia"}
+
+
 def test_inductive():
     zero_shot, adapted = numbers(output("examples/inductive.py"))
     assert min(zero_shot, adapted) > 0.3

@@ -120,6 +120,22 @@ def suggest(predictor: "Predictor", output: Output, **options: Any) -> None:
 
 @click.command()
 @run_argument
+@click.argument("documents", type=PATH, nargs=-1, required=True)
+@click.option("--top", "k", type=COUNT, default=100, help="How many facts to list.")
+@click.option("--relation", metavar="ID", multiple=True, help="List facts of this relation only. May be repeated.")
+@click.option("--encoder", metavar="NAME", help="Learn a new reader on this encoder; skipgram needs no download.")
+@click.option("--scheduler", metavar="ADDRESS", help="Read on this Dask cluster.")
+@_asks_a_run
+def read(predictor: "Predictor", output: Output, **options: Any) -> None:
+    """List the facts that documents state and the graph lacks.
+
+    DOCUMENTS are files or folders of PDF, Word, HTML, Markdown, text, CSV, Excel, JSONL or Parquet.
+    """
+    _write_proposals(output, predictor.read(**options))
+
+
+@click.command()
+@run_argument
 @click.argument("requests", type=PATH)
 @click.option("--top", "k", type=COUNT, default=5, help="How many rows of each kind to list for a request.")
 @_asks_a_run

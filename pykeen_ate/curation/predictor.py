@@ -35,6 +35,7 @@ from pykeen_ate.curation.pages.surroundings import Surroundings
 from pykeen_ate.curation.proposing import audit, placement, suggestions
 from pykeen_ate.curation.proposing.requests import read_requests
 from pykeen_ate.curation.proposing.suggestions import MAX_QUERIES
+from pykeen_ate.curation.reading.proposals import read
 from pykeen_ate.curation.reporting.assessment import Assessment
 from pykeen_ate.curation.reporting.report import render_report
 from pykeen_ate.curation.updating.update import update
@@ -44,9 +45,11 @@ from pykeen_ate.fusion import Advisor
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.schema import Schema
 from pykeen_ate.mentions.linker import table_language
+from pykeen_ate.mentions.readers import Corpus
 from pykeen_ate.models.protocols import AddsEntities
 from pykeen_ate.runs.saving import Run
 from pykeen_ate.storage import atomic_file
+from pykeen_ate.text.resolve import VectorSource
 from pykeen_ate.text.table import TextTable
 from pykeen_ate.text_fusion import FusionModel
 
@@ -165,7 +168,8 @@ class BasePredictor:
 
         The data's facts replace the run's. Text, declarations and false labels that it does not mention are kept.
 
-        :param data: the release, as :func:`pykeen_ate.load_dataset` takes it with the options ``reading``
+        :param data: the release, as :func:`pykeen_ate.datasets.load_dataset` takes it with the options ``reading``.
+            Of these, ``corpus`` names documents to add to the run's.
         :param out: a new folder
         :returns: what changed: ``change``, ``id``, ``name`` and ``detail``
         """
@@ -280,6 +284,38 @@ class BasePredictor:
             max_queries=max_queries,
         )
         return proposal_table(rows)
+
+    def read(
+        self,
+        documents: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+        k: int = 100,
+        *,
+        relation: OneOrMore | None = None,
+        decisions: DecisionSources | None = None,
+        encoder: VectorSource | None = None,
+        scheduler: str | None = None,
+    ) -> pd.DataFrame:
+        """List the facts that documents state and the graph lacks, each with its best sentence.
+
+        A run that has no trained reader learns one from the documents, where they mention facts that the graph has.
+
+        :param documents: a file or a folder, or a list of such. A file that cannot be read is logged and listed in
+            ``attrs["problems"]``, and the rest are read.
+        :param relation: list facts of these relations only
+        :param decisions: as for :meth:`set_decisions`, for this call only
+        :param encoder: learn a new reader on this encoder, or on ``"skipgram"``, which needs no download
+        :param scheduler: the address of a Dask scheduler, whose workers then link and read the documents
+        :returns: a table of at most ``k`` proposals, the likeliest first
+        """
+        _check_positive(k=k)
+        corpus = Corpus(documents) if isinstance(documents, str | os.PathLike) else Corpus(*documents)
+        knowledge, problems = self._know(decisions), list[str]()
+        relations = [knowledge.relation_names.find(name) for name in as_list(relation)]
+        device = self.model.device
+        rows = read(knowledge, corpus, k, relations, problems, encoder=encoder, scheduler=scheduler, device=device)
+        table = proposal_table(rows)
+        table.attrs["problems"] = problems
+        return table
 
     def place(self, requests: TableSource, k: int = 5, *, decisions: DecisionSources | None = None) -> pd.DataFrame:
         """Find requested terms' duplicates, parents, children and other relations. The predictor does not change.

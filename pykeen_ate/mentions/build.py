@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 _CORPUS_CAPS = Caps(max_senses=10, max_entities=20)
 _MAX_PER_PAIR = 256
 #: The size of the shards that are read at once, which bounds the memory.
-_READING_CHARACTERS = 500_000
+_READING_CHARACTERS = 250_000
 _LOCK = ".lock"
 #: Changes when the same input would be linked differently.
 _LINKING_VERSION = 1

@@ -83,8 +83,12 @@ class Corpus:
     def _read(self, name: str, problems: list[str]) -> Iterator[Document]:
         file = self.files[name]
         try:
-            if reader := _reader(file):
-                yield from reader(file, name)
+            reader, has_text = _reader(file), False
+            for document in reader(file, name) if reader else ():
+                has_text = has_text or bool(document.text.strip())
+                yield document
+            if not has_text:
+                logger.warning("%s has no text.", file)
         except InputError as error:
             if isinstance(error, NoTextColumnError) and file not in self.paths:
                 logger.warning("Skipping a table: %s", error)

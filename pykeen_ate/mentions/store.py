@@ -213,6 +213,10 @@ class Mentions:
             **columns,
         )
 
+    def of_corpus(self) -> Self:
+        """Keep the rows of a corpus's sentences, and drop those of the entities' own text."""
+        return self.subset(np.flatnonzero(self.kinds[self.sentence] == Kind.CORPUS))
+
     def without_unused_words(self) -> Self:
         """Drop the words that no sentence has."""
         is_used = np.bincount(self.tokens, minlength=len(self.words)) > 0

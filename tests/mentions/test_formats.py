@@ -100,6 +100,7 @@ BAD_FILES = {
     "other.docx is damaged or no Word document": lambda path: _zip(path, "<w:document"),
     "pictures.docx has no text": lambda path: write_word(path, []),
     "script.html has no text": lambda path: path.write_text("<script>show()</script>"),
+    "empty.html has no text": lambda path: path.touch(),
     "ansi.md, line 1: this is not UTF-8": lambda path: path.write_bytes(FACT.encode("cp1252")),
     "wide.csv, line 2: 3 cells": lambda path: path.write_bytes(f"id,text\n1,{FACT}".encode()),
     "large.docx unpacks to more than 32 MiB": lambda path: _zip(path, bytes(2**25 + 1)),
@@ -136,7 +137,9 @@ def test_a_pdf_of_too_many_pages_is_refused(tmp_path, monkeypatch):
 def test_a_table_without_text_is_an_error_unless_it_lies_in_a_folder(tmp_path, caplog):
     (tmp_path / "facts.tsv").write_text("head\trelation\ttail\n")
     (tmp_path / "a.txt").write_text("Paris.")
+    (tmp_path / "empty.md").touch()
     assert sentences(tmp_path) == [("Paris.", "line 1")]
+    assert "empty.md has no text" in caplog.text
     assert "facts.tsv has no column of text" in caplog.text
     with pytest.raises(InputError, match=r"no column of text, as its first row is \['head'"):
         sentences(tmp_path / "facts.tsv")

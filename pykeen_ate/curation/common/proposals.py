@@ -1,4 +1,4 @@
-"""The one table of proposals, which ``suggest``, ``place`` and ``audit`` give and ``review`` and ``export`` take."""
+"""The one table of proposals, which ``suggest``, ``read``, ``place`` and ``audit`` give and ``review`` takes."""
 
 import csv
 import dataclasses
@@ -101,6 +101,9 @@ class Proposal:
     may_orphan: bool = False
     #: One for each text of a new term as we wrote it. A text without its checksum has been corrected by hand.
     checksums: tuple[str, ...] = ()
+    #: If the evidence is a document's sentence: the words in it that stand for the head, and for the tail.
+    head_mention: str = ""
+    tail_mention: str = ""
 
     @classmethod
     def of(

@@ -1,9 +1,12 @@
-"""The places in one term's text that speak of another term."""
+"""The places in a text that speak of a term."""
 
+import regex
+
+from pykeen_ate.curation.common.proposals import Proposal
 from pykeen_ate.text.table import TextRecord
 from pykeen_ate.text.tokens import stem, token_offsets, tokenize
 
-__all__ = ["NAME", "WORD", "highlight"]
+__all__ = ["NAME", "WORD", "highlight", "mark_evidence"]
 
 NAME, WORD = "name", "word"
 #: Shorter words are mostly "of", "the" and their like.
@@ -34,6 +37,18 @@ def highlight(text: str, other: TextRecord, language: str) -> list[tuple[str, st
             written = end
         position += max(length, 1)
     return [piece for piece in (*pieces, (text[written:], "")) if piece[0]]
+
+
+def mark_evidence(row: Proposal) -> list[tuple[str, str]]:
+    """Cut a row's evidence into pieces, each marked as the mention of its ``"head"``, of its ``"tail"``, or not."""
+    roles = {words: role for role, words in (("head", row.head_mention), ("tail", row.tail_mention)) if words}
+    if not roles:
+        return [(row.evidence, "")]
+    # A name does not count inside a longer word, unless it stands nowhere else, as in a script without spaces.
+    whole = {words: rf"(?<!\w){regex.escape(words)}(?!\w)" for words in sorted(roles, key=len, reverse=True)}
+    patterns = [own if regex.search(own, row.evidence) else regex.escape(words) for words, own in whole.items()]
+    pieces = regex.split(f"({'|'.join(patterns)})", row.evidence)
+    return [(piece, roles.get(piece, "")) for piece in pieces if piece]
 
 
 def _stems(words: list[str], language: str) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from pykeen_ate.curation.pages.highlights import highlight
+from pykeen_ate.curation.pages.highlights import highlight, mark_evidence
 from pykeen_ate.mentions import Evidence
 
 __all__ = ["render", "templates"]
@@ -25,7 +25,8 @@ def templates(*packages: str) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters.update(pieces=_pieces, highlight=highlight, chance=_chance, thousands="{:,}".format)
+    environment.filters.update(pieces=_pieces, highlight=highlight, mark_evidence=mark_evidence)
+    environment.filters.update(chance=_chance, thousands="{:,}".format)
     return environment
 
 

@@ -5,9 +5,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from pykeen_ate.curation.answers.evidence import find_evidence, why
 from pykeen_ate.curation.answers.knowledge import Knowledge, as_triples
+from pykeen_ate.curation.answers.statements import propose_stated, stated_in_corpus, stating_sentences
 from pykeen_ate.curation.common.proposals import (
     ADD,
     ALTERNATIVE,
@@ -48,7 +50,9 @@ def suggest(
     """
     question = "gaps", max_queries, include_entailed
     if question not in knowledge.memo:
-        knowledge.memo[question] = knowledge.advisor.gaps(max_queries, include_entailed=include_entailed)
+        gaps = knowledge.advisor.gaps(max_queries, include_entailed=include_entailed)
+        both = pd.concat([gaps, stated_in_corpus(knowledge)]).sort_values("probability", ascending=False, kind="stable")
+        knowledge.memo[question] = both.drop_duplicates(list(Edge._fields))
     gaps, logic = knowledge.memo[question], knowledge.logic
     triples, probabilities = gaps[list(Edge._fields)].to_numpy(np.int64), gaps["probability"].to_numpy()
     is_wanted = knowledge.may_propose(triples)
@@ -67,11 +71,14 @@ def suggest(
 
 def additions(knowledge: Knowledge, triples: np.ndarray, probabilities: np.ndarray) -> list[Proposal]:
     """Make rows that add ``(n, 3)`` triples, each with its evidence and what it replaces."""
-    rows = []
+    rows, sentences = [], stating_sentences(knowledge, triples)
     for triple, probability, evidence in zip(
         as_triples(triples), probabilities.tolist(), find_evidence(knowledge, triples), strict=True
     ):
         reason = why(knowledge, triple)  # no forbidden triple comes here
+        if triple in sentences and not reason:
+            rows.append(propose_stated(knowledge, triple, probability, sentences[triple]))
+            continue
         replaces = [] if reason else knowledge.prover.made_redundant(triple)
         words = {"finding": ENTAILED if reason else MISSING, "evidence": reason or evidence}
         rows.append(knowledge.proposal(ADD, triple, probability=probability, replaces=replaces, **words))

@@ -68,7 +68,7 @@ def _read_paragraphs(html: str | bytes, path: Path, name: str) -> Iterator[Docum
         raise InputError(f"{path} is damaged: its markup cannot be read.") from error
     _mark_breaks(page)
     text = page.get_text().replace("\xad", "")  # soft hyphens
-    if "\0" in text or page.contains_replacement_characters:
+    if "\0" in text or (html and page.contains_replacement_characters):
         raise InputError(f"{path} is damaged, or not in the encoding that it declares. Save it as UTF-8.")
     paragraphs = [" ".join(paragraph.split()) for paragraph in text.split(_BREAK) if paragraph.strip()]
     if not paragraphs:

@@ -28,6 +28,7 @@ _STAMP_CHARACTERS = 200
 # PDFium puts this in the place of a hyphen at a line's end.
 _HYPHEN = "\x02"
 _LINE = regex.compile(rf"[^\s{_HYPHEN}][^\r\n{_HYPHEN}]*{_HYPHEN}?")
+_OPENING = regex.compile(r"[\p{Lu}\p{N}•]")
 _DIVIDED_WORD = regex.compile(rf"(\w*){_HYPHEN}(\w*)")
 _NO_CHARACTER = regex.compile(rf"(?![\s{_HYPHEN}])[\p{{Cc}}\p{{Co}}\p{{Cn}}\ufffd]")
 
@@ -70,7 +71,8 @@ def _read_pages(file: Any, path: Path) -> list[tuple[str, str]]:
             if paragraphs and _is_running_head(paragraphs[end], bottom, top):
                 heads.append((_join(paragraphs.pop(end)) + PARAGRAPH_END, f"page {number}"))
         if paragraphs:
-            pieces.append((PARAGRAPH_END.join(map(_join, paragraphs)) + " ", f"page {number}"))
+            text = PARAGRAPH_END.join(map(_join, paragraphs))
+            pieces.append((text + (PARAGRAPH_END if text.endswith(".") else " "), f"page {number}"))
     cause = "scanned, or in fonts that do not say which letters they show"
     if not pieces and not heads:
         raise InputError(f"{path} has no text to read: it is {cause}. Run it through OCR, as with ocrmypdf.")
@@ -121,9 +123,10 @@ def _group(lines: list[_Line]) -> list[list[_Line]]:
     for (above, line), drop in zip(itertools.pairwise(lines), drops, strict=True):
         smaller, larger = sorted([above.height, line.height])
         is_below = abs(drop) > larger / 2  # PDFium may also break a line at an index or exponent
-        stands_apart = drop > _LAYOUT_FACTOR * min(usual_drop, 2 * larger) or larger > _LAYOUT_FACTOR * smaller
-        follows_short_line = len(above.text) < _SHORT_LINE * full_length and not line.text[0].islower()
-        if is_below and (stands_apart or follows_short_line) and not above.text.endswith(_HYPHEN):
+        stands_apart = drop > _LAYOUT_FACTOR * min(usual_drop, 2 * larger)
+        may_end = len(above.text) < _SHORT_LINE * full_length or larger > _LAYOUT_FACTOR * smaller
+        starts_anew = may_end and _OPENING.match(line.text)
+        if is_below and (stands_apart or starts_anew) and not above.text.endswith(_HYPHEN):
             paragraphs.append([])
         paragraphs[-1].append(line)
     return paragraphs
