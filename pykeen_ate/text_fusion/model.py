@@ -1,5 +1,6 @@
 """The TextFusion model: which parts it has, and in which order they are trained."""
 
+import dataclasses
 import hashlib
 import logging
 import math
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from pykeen_ate.fusion.training.fine_tuning import Lesson
     from pykeen_ate.mentions import Mentions
 
-__all__ = ["MASKED_FILE", "TextFusion"]
+__all__ = ["MASKED_FILE", "SENTENCES_PER_PAIR", "TextFusion"]
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ _DEFAULT_BASE = "ComplEx"
 _MASKED_SHARE, _MAX_MASKED = 0.06, 20_000
 #: On an inductive dataset, the training graph is used only to fill the inference graph's triples up to so many.
 _ENOUGH_INFERENCE_TRIPLES = 2000
+#: So many of a corpus's sentences are kept for each pair of entities.
+SENTENCES_PER_PAIR = 16
 
 
 class TextFusion(FusionModel):
@@ -83,7 +86,7 @@ class TextFusion(FusionModel):
         encoder: str | None = None,
         encoder_kwargs: Mapping[str, Any] | None = None,
         vectors: str | None = None,
-        relation_filter: str = "learned",
+        relation_filter: str = "none",
         relation_filter_kwargs: Mapping[str, Any] | None = None,
         sources: str | None = None,
         gate: str | None = None,
@@ -109,7 +112,7 @@ class TextFusion(FusionModel):
         :param encoder_kwargs: its options, such as ``max_tokens`` and ``device``
         :param vectors: your own entity vectors, matched by id: a file as ``embed`` writes it, its table, or a mapping.
             They stand beside the sentence vectors or, with ``encoder="none"``, in their place.
-        :param relation_filter: which of the corpus's sentences are kept; see :mod:`pykeen_ate.mentions`
+        :param relation_filter: drops sentences of a corpus before they are read; see :mod:`pykeen_ate.mentions`
         :param sources: names in :data:`~pykeen_ate.fusion.source_resolver`, with commas; by default all built-in ones
         :param gate: a file with another pretrained reranker, from ``examples/pretraining/pretrain.py``
         :param inductive: train no source, and only fine-tune the reranker. An inductive dataset implies it.
@@ -136,18 +139,18 @@ class TextFusion(FusionModel):
             return
 
         from pykeen_ate.fusion import Text
-        from pykeen_ate.fusion.sources import BUILT_IN, source_names
+        from pykeen_ate.fusion.sources import BUILT_IN, MentionSource, source_names
 
-        names = source_names(sources or BUILT_IN)
+        default = BUILT_IN if self.context.corpus is None else [*BUILT_IN, MentionSource.name]
+        names = source_names(sources or default)
         self._description_epochs, self._resume_directory = description_epochs, resume_directory
         self._splits = self._mask(triples_factory, resources, has_trained_base=isinstance(base, Model))
         options = {**({"embedding_dim": embedding_dim} if embedding_dim else {}), **(base_kwargs or {})}
         self._set_up_base(base, options, base_inverse_triples, base_epochs, regularizer, is_stored=bool(resources))
         if resources is None:
+            self.text = Text.read(self.context.entities, encoder, encoder_kwargs=encoder_kwargs, vectors=vectors)
             mentions = self._find_mentions(relation_filter, relation_filter_kwargs)
-            self.text = Text.read(
-                self.context.entities, encoder, mentions, encoder_kwargs=encoder_kwargs, vectors=vectors
-            )
+            self.text = dataclasses.replace(self.text, given_mentions=mentions)
             release_memory()
         else:
             self.text = Text.load(self.context.entities, Path(resources))
@@ -204,20 +207,33 @@ class TextFusion(FusionModel):
         """Link the descriptions, and keep those of a corpus's sentences that pass the filter."""
         if self.context.corpus is None:
             relation_filter, options = "none", None
+        assert self.text.encoded is not None
         with stage("Finding mentions"):
             return TripleMentions.gather(
-                self.context, self._splits.training, relation_filter=relation_filter, relation_filter_kwargs=options
+                self.context,
+                self._splits.training,
+                relation_filter=relation_filter,
+                relation_filter_kwargs=options,
+                vectorizer=self.text.encoded.vectorizer,
+                max_per_pair=SENTENCES_PER_PAIR,
             ).mentions
 
     def _build_sources(self, names: list[str]) -> list["Source"]:
         """Build all built-in sources, so that :meth:`use_sources` can choose any, and the further ones named."""
-        from pykeen_ate.fusion.sources import BUILT_IN, DescriptionSource, StructureSource, source_resolver
+        from pykeen_ate.fusion.sources import (
+            BUILT_IN,
+            DescriptionSource,
+            MentionSource,
+            StructureSource,
+            source_resolver,
+        )
         from pykeen_ate.fusion.towers import Towers
 
         assert self.text.encoded is not None
         self.towers = Towers(self.text.encoded.shape[0], Directed.count(self.num_real_relations))
         has_vector = np.bincount(self._splits.training[:, ::2].flatten(), minlength=self.num_entities) > 0
-        learned = {own.name: own for own in (StructureSource(self.base, has_vector), DescriptionSource(self.towers))}
+        structure, mentions = StructureSource(self.base, has_vector), MentionSource(self.text.encoded.vectorizer)
+        learned = {own.name: own for own in (structure, DescriptionSource(self.towers), mentions)}
         return [learned.get(name) or source_resolver.make(name) for name in dict.fromkeys([*BUILT_IN, *names])]
 
     def extra_repr(self) -> str:

@@ -44,13 +44,15 @@ def transfer(
         _check_has_tables(base)
     table, old = get_context(factory).entities, model.text
     entity_numbers = _new_numbers(entities, len(old.entities))
+    relation_numbers = _new_numbers(relations, model.num_real_relations)
     assert old.encoded is not None
     with tempfile.TemporaryDirectory() as name, torch.random.fork_rng([]):
         folder = Path(name)
         old.encoded.revised(old.entities, table, entities).save(folder / "text")
-        _mentions(old.mentions, table, entity_numbers).save(folder / "mentions")
+        mentions, row_numbers = _mentions(old.mentions, table, entity_numbers)
+        mentions.save(folder / "mentions")
         model.fusion.save(folder)
-        masked = _renumber(model.masked, entity_numbers, _new_numbers(relations, model.num_real_relations), factory)
+        masked = _renumber(model.masked, entity_numbers, relation_numbers, factory)
         save_file({"triples": masked}, folder / MASKED_FILE)
         new = type(model)(triples_factory=factory, resources=folder, random_seed=model._random_seed, **model.settings)
 
@@ -61,6 +63,10 @@ def transfer(
     weights = {key: value.cpu() for key, value in model.state_dict().items()}
     for pattern, sources in numberings.items():
         weights |= {key: _take(rows, sources) for key, rows in weights.items() if pattern.fullmatch(key)}
+    if "mentions" in model.fusion.sources:
+        source = model.fusion.source_weights["mentions"]
+        renumbered = source.renumbered(entity_numbers, relation_numbers, row_numbers, len(relations))
+        weights |= renumbered.state_dict(prefix="fusion.source_weights.mentions.")
     new.load_state_dict(weights)
     return new.to(model.device).eval()
 
@@ -99,11 +105,13 @@ def _take(rows: Tensor, sources: np.ndarray) -> Tensor:
     return taken
 
 
-def _mentions(old: Mentions, table: TextTable, numbers: np.ndarray) -> Mentions:
-    """Link the new text, and keep the corpus's sentences about entities that remain."""
+def _mentions(old: Mentions, table: TextTable, numbers: np.ndarray) -> tuple[Mentions, np.ndarray]:
+    """Link the new text, and keep the corpus's sentences about entities that remain. Give each old row's number too."""
     is_kept = (old.kinds[old.sentence] == Kind.CORPUS) & (numbers[old.first] >= 0) & (numbers[old.second] >= 0)
+    described = link_descriptions(table)
+    rows = np.where(is_kept, len(described) + is_kept.cumsum() - 1, -1)
     if not is_kept.any():
-        return link_descriptions(table)
+        return described, rows
     corpus = old.subset(np.flatnonzero(is_kept)).without_unused_words()
     corpus = dataclasses.replace(corpus, first=numbers[corpus.first], second=numbers[corpus.second])
-    return Mentions.concatenate([link_descriptions(table), corpus])
+    return Mentions.concatenate([described, corpus]), rows

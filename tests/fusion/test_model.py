@@ -108,8 +108,8 @@ def test_without_validation_triples_masked_ones_set_the_thresholds(tmp_path):
 
 
 def test_a_source_that_is_gone_is_refused_with_what_to_do():
-    with pytest.raises(InputError, match=r"'mentions' is not\. Leave it out"):
-        pykeen_ate.TextFusion(triples_factory=toy_dataset().training, sources="graph,mentions", random_seed=0)
+    with pytest.raises(InputError, match=r"'rumours' is not\. Leave it out"):
+        pykeen_ate.TextFusion(triples_factory=toy_dataset().training, sources="graph,rumours", random_seed=0)
 
 
 def test_too_many_relations_are_refused_at_once():

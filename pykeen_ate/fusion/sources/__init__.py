@@ -12,6 +12,7 @@ from pykeen_ate.fusion.sources.counts import GraphSource
 from pykeen_ate.fusion.sources.cues import CueSource
 from pykeen_ate.fusion.sources.learned import DescriptionSource, StructureSource
 from pykeen_ate.fusion.sources.likeness import MeaningSource, NeighbourSource, SpellingSource, WordSource
+from pykeen_ate.fusion.sources.mentions import MentionSource
 from pykeen_ate.fusion.sources.paths import AnalogySource, PathSource
 from pykeen_ate.fusion.sources.regression import RegressionSource
 from pykeen_ate.fusion.sources.regularities import RegularitySource
@@ -23,6 +24,7 @@ __all__ = [
     "WITHOUT_TEXT",
     "Columns",
     "DescriptionSource",
+    "MentionSource",
     "Source",
     "StructureSource",
     "View",
@@ -50,7 +52,8 @@ LEARNED = tuple(cls.name for cls in _LEARNED)
 COUNTED = tuple(cls.name for cls in (*_OF_THE_GRAPH, *_OF_THE_TEXT))
 #: Those that read no text.
 WITHOUT_TEXT = tuple(cls.name for cls in (StructureSource, *_OF_THE_GRAPH, AssociationSource))
-#: All of them. The reranker meets `associations` only in fine-tuning, so it is in neither of the first two groups.
+#: All but `mentions`, which needs a corpus. The reranker meets `associations` only in fine-tuning, so it is in
+#: neither of the first two groups.
 BUILT_IN = tuple(cls.name for cls in _BUILT_IN)
 
 
@@ -60,7 +63,7 @@ class _SourceResolver(ClassResolver[Source]):
 
 
 #: Finds a source by its ``name``. ``source_resolver.register(MySource)`` adds one.
-source_resolver = _SourceResolver(_BUILT_IN, base=Source, suffix="")  # type: ignore[type-abstract]
+source_resolver = _SourceResolver([*_BUILT_IN, MentionSource], base=Source, suffix="")  # type: ignore[type-abstract]
 
 
 def source_names(sources: str | Sequence[HintOrType[Source]]) -> list[str]:
