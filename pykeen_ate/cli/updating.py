@@ -15,6 +15,7 @@ from pykeen_ate.cli.training import reading_options
 @run_argument
 @click.argument("data")
 @click.option("--out", type=PATH, required=True, metavar="NEW", help="The folder to write. RUN is left as it is.")
+@click.option("--corpus", type=PATH, metavar="DOCUMENTS", help="Documents to add to the run's, or their index.")
 @table_option
 @click.option("--overwrite", is_flag=True, help="Replace the file of --table. A run is never replaced.")
 @reading_options
@@ -24,7 +25,8 @@ def update(
 ) -> None:
     """Take the graph's next release without training again.
 
-    DATA is read as `train` reads it. The table lists the new, changed, merged and obsolete terms, and the edges.
+    DATA is read as `train` reads it. The table lists the new, changed, merged and obsolete terms, the edges, and the
+    new documents.
     """
     output = Output.checked(table, overwrite=overwrite)
     changes = pykeen_ate.load(run, device=device).update(data, out, **reading)

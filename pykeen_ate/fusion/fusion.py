@@ -65,6 +65,13 @@ class Fusion(nn.Module):
         self.pretrained = pretrained
         self.reranker = pretrained.reranker.extended(names or feature_names(sources), Directed.count(num_relations))
 
+    def add(self, source: Source) -> None:
+        """Keep and use one more source. A reranker that is fitted already does not read its features."""
+        self.sources[source.name] = source
+        self.active += (source.name,)
+        if isinstance(source, nn.Module):
+            self.source_weights[source.name] = source
+
     def use(self, names: Iterable[str]) -> None:
         """Use only some of the sources. The reranker should then be fine-tuned again."""
         names = set(names)

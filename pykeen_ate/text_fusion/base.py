@@ -86,10 +86,12 @@ class FusionModel(ModalModel):
     def _set_up_counting(self, sources: str | None, gate: str | None, resources: Path | None) -> None:
         """Set up a model that has only the sources on which the reranker was pretrained."""
         from pykeen_ate.fusion import Text
-        from pykeen_ate.fusion.sources import COUNTED, LEARNED, source_names, source_resolver
+        from pykeen_ate.fusion.sources import COUNTED, LEARNED, MentionSource, source_names, source_resolver
 
         names = source_names(sources or COUNTED)
-        if unknown := sorted(set(names) - set(COUNTED)):
+        has_documents = resources is not None and MentionSource.name in names  # which `update` has added
+        allowed = {*COUNTED, MentionSource.name} if has_documents else set(COUNTED)
+        if unknown := sorted(set(names) - allowed):
             kind = "needs training" if unknown[0] in LEARNED else "is not among the pretrained reranker's"
             raise InputError(f"The source {unknown[0]!r} {kind}. Use TextFusion on a transductive dataset for it.")
         if resources is None:
@@ -97,7 +99,10 @@ class FusionModel(ModalModel):
             self.text = Text.read(self.context.entities, **options)
         else:
             self.text = Text.load(self.context.entities, Path(resources))
-        self._set_up_fusion([source_resolver.make(name) for name in COUNTED], names, gate, resources)
+        built = [source_resolver.make(name) for name in COUNTED]
+        if has_documents and self.text.encoded is not None:
+            built.append(MentionSource(self.text.encoded.vectorizer))
+        self._set_up_fusion(built, names, gate, resources)
 
     def _set_up_fusion(
         self, built: Sequence["Source"], names: Sequence[str], gate: str | None, resources: Path | None

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pykeen_ate.curation.answers.knowledge import Knowledge, as_triples
 from pykeen_ate.curation.common.proposals import ADD, Edge, Proposal
-from pykeen_ate.fusion.sources.mentions import MentionSource
+from pykeen_ate.fusion.sources import MentionSource
 from pykeen_ate.graph.proofs import Triple
 from pykeen_ate.mentions import Evidence, Mentions
 from pykeen_ate.nn.support import FactScorer, Support

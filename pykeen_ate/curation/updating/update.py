@@ -1,5 +1,6 @@
 """From a run and the next release of its graph to a new run, and a table of what changed."""
 
+import collections
 import dataclasses
 import os
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 import pandas as pd
 import torch
 
+from pykeen_ate.curation.updating.documents import add_documents
 from pykeen_ate.curation.updating.releases import Renumbering, read_release
 from pykeen_ate.errors import InputError
 from pykeen_ate.graph.graph import Graph
+from pykeen_ate.mentions import MentionIndex, open_corpus
 from pykeen_ate.progress import stage
 from pykeen_ate.runs.folder import check_destination
 from pykeen_ate.runs.graph import RunGraph
@@ -28,22 +31,26 @@ _TEXT = ("name", "description", "aliases", "short_description", "types")
 def update(run: Run, data: Any, out: str | os.PathLike[str], **reading: Any) -> pd.DataFrame:
     """Write a run for the next release. It keeps all that was trained, and encodes only new and changed text.
 
-    :param data: as for :func:`~pykeen_ate.curation.updating.releases.read_release`, and so is ``reading``
-    :returns: a row for each changed term and edge: ``change``, ``id``, ``name`` and ``detail``
+    :param data: as for :func:`~pykeen_ate.curation.updating.releases.read_release`, and so is ``reading``. Its
+        ``corpus`` is added to the run's.
+    :returns: a row for each changed term, edge and document: ``change``, ``id``, ``name`` and ``detail``
     """
     if not isinstance(run.model, FusionModel):
         name = type(run.model).__name__
         raise InputError(f"{name} cannot take a new release without training. TextFusion and ZeroShotFusion can.")
     if run.model.num_entities != len(run.graph.entities):
         raise InputError("Entities were added to this model. Load the run again, and update that.")
-    if reading.pop("corpus", None) is not None or getattr(data, "corpus", None) is not None:
-        raise InputError("An update cannot read a corpus. Leave it out to keep the run's sentences, or train anew.")
+    corpus = reading.pop("corpus", None) or getattr(data, "corpus", None)
     out = check_destination(out)
     release = read_release(run, data, **reading)
     graph, entity_sources, relation_sources = release.graph, release.entity_sources, release.relation_sources
+    if isinstance(corpus, MentionIndex):
+        corpus = corpus.path
+    index = None if corpus is None else open_corpus(corpus, graph.entities)
     with stage("Encoding the changed text"):
         factory = graph.factory(inverse_triples=run.model.use_inverse_triples, with_validation=True)
         model = transfer(run.model, factory, entity_sources, relation_sources)
+    documents = collections.Counter(() if index is None else add_documents(model, index).sources)
     thresholds = run.calibration.thresholds
     thresholds = torch.where(torch.from_numpy(relation_sources >= 0), thresholds[relation_sources], thresholds.median())
     # The old metrics are not this graph's. `assess` computes them.
@@ -51,6 +58,7 @@ def update(run: Run, data: Any, out: str | os.PathLike[str], **reading: Any) -> 
     write_run(Run(model, graph, dataclasses.replace(run.calibration, thresholds=thresholds), results), out)
     old, renumber = run.graph, Renumbering(run.graph, graph)
     rows = [*_term_changes(old, graph, renumber.entities, entity_sources), *_edge_changes(old, graph, renumber)]
+    rows += [("new document", name, "", f"{count:,} sentence(s)") for name, count in documents.items()]
     return pd.DataFrame(rows, columns=_CHANGES, dtype=str)
 
 
