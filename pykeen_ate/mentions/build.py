@@ -22,7 +22,7 @@ from pykeen_ate.mentions.linker import Caps, table_language
 from pykeen_ate.mentions.pair_cap import FullPairs
 from pykeen_ate.mentions.readers import Corpus
 from pykeen_ate.mentions.shards import Shard, join_links, read_links
-from pykeen_ate.mentions.tables import read_settings, read_table, write_settings, write_table
+from pykeen_ate.mentions.tables import FORMAT_VERSION, read_settings, read_table, write_settings, write_table
 from pykeen_ate.mentions.workers import link_shards
 from pykeen_ate.progress import progress, stage
 from pykeen_ate.storage import cache_directory
@@ -126,7 +126,7 @@ def open_corpus(path: str | Path, entities: TextTable) -> MentionIndex:
         index.check(entities)
         return index
     language = table_language(entities)
-    key = _hash(_in_id_order(entities).digest, Corpus(path).fingerprint(), language)
+    key = _hash(_in_id_order(entities).digest, Corpus(path).fingerprint(), language, FORMAT_VERSION)
     folder = cache_directory("mentions", key[:32])
     if not _is_index(folder):  # this claims the folder, in which a damaged index may have left files
         (folder / UNFINISHED).mkdir(exist_ok=True)

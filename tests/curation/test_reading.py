@@ -91,6 +91,14 @@ def test_new_facts_are_listed_once_with_their_sentence_and_place(table):
     assert "scan.pdf has no text to read: it is scanned" in problem
 
 
+def test_documents_without_facts_give_an_empty_table(predictor, tmp_path, caplog):
+    (tmp_path / "a.txt").write_text("Nothing here is known.")
+    assert predictor.read(tmp_path).empty
+    assert "mentions two of the entities" in caplog.text
+    (tmp_path / "a.txt").write_text(says(NEW[0]).replace(" ", "\xa0"), encoding="utf-8")
+    assert facts_of(predictor.read(tmp_path, k=1)) == NEW[:1]
+
+
 def test_many_shards_and_a_cluster_give_the_same_table(predictor, folder, table, monkeypatch):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setattr("pykeen_ate.mentions.build._READING_CHARACTERS", 1)
@@ -161,6 +169,7 @@ def test_an_update_adds_documents_once(predictor, folder, tmp_path):
     assert changes[["change", "id"]].to_numpy().tolist() == [["new document", "c.md"]]
     one = pykeen_ate.load(tmp_path / "one", device="cpu")
     assert sorted(facts_of(one.suggest(10))) == sorted(HELD_BACK + NEW[2:])
+    assert says(NEW[2]) in str(one.explain(*NEW[2]))
     assert one.update(folder / "triples.csv", tmp_path / "two", corpus=paper).empty
 
 
@@ -171,4 +180,5 @@ def test_an_update_gives_a_run_its_first_corpus(run, folder, tmp_path, name):
     assert result.exit_code == 0, result.output
     updated = pykeen_ate.load(tmp_path / "new", device="cpu")
     assert sorted(facts_of(updated.suggest(8))) == sorted(HELD_BACK)
+    assert says(HELD_BACK[0]) in str(updated.explain(*HELD_BACK[0]))
     assert sorted(facts_of(updated.read(folder / "papers", k=4))) == sorted(NEW)

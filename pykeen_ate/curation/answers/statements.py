@@ -56,7 +56,7 @@ class Statements:
     def tabulate(self, scorer: FactScorer, knowledge: Knowledge) -> pd.DataFrame:
         """List ``head``, ``relation``, ``tail`` and ``probability``, likeliest first, indexed by position."""
         table = pd.DataFrame(self.support.triples, columns=list(Edge._fields))
-        table["probability"] = scorer.probabilities(self.support, knowledge.facts.triples)
+        table["probability"] = scorer.probabilities(self.support, knowledge.facts.triples) if len(table) else 0.0
         return table.sort_values("probability", ascending=False, kind="stable")
 
 
@@ -77,7 +77,8 @@ def corpus_statements(knowledge: Knowledge) -> Statements:
 def corpus_scorer(knowledge: Knowledge) -> FactScorer:
     """Give what turns support into a probability, fitted on the run's corpus and the present facts."""
     if "scorer" not in knowledge.memo:
-        knowledge.memo["scorer"] = FactScorer.fit(corpus_statements(knowledge).support, knowledge.facts.triples)
+        support, facts = corpus_statements(knowledge).support, knowledge.facts.triples
+        knowledge.memo["scorer"] = FactScorer.fit(support, facts) if len(support.triples) else FactScorer()
     return knowledge.memo["scorer"]
 
 

@@ -2,10 +2,12 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 
 from pykeen_ate.cluster import in_order, on_cluster
 from pykeen_ate.curation.answers.statements import Statements
@@ -14,7 +16,9 @@ from pykeen_ate.mentions.senses import resolve_names
 from pykeen_ate.mentions.shards import Shard, join_links
 from pykeen_ate.nn.extraction import RelationExtractor
 from pykeen_ate.progress import progress, stage
+from pykeen_ate.runs.saving import choose_device
 from pykeen_ate.text.table import TextTable
+from pykeen_ate.text.vectorizer import Vectorizer
 
 __all__ = ["ShardReader", "read_shards"]
 
@@ -31,6 +35,10 @@ class ShardReader:
     entities: TextTable
     language: str
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        vectorizer = self.extractor.encoder.vectorizer
+        return _on_own_device, (vectorizer, self.extractor.state(), self.entities, self.language)
+
     def mentions(self, shard: Shard) -> Mentions:
         """Settle the ambiguous names, and pair the entities of each sentence."""
         ids = np.arange(len(self.entities))
@@ -42,6 +50,13 @@ class ShardReader:
         with _WORKER_LOCK:
             mentions = self.mentions(shard)
             return Statements(self.extractor.read(mentions, self.entities), mentions)
+
+
+def _on_own_device(
+    vectorizer: Vectorizer, state: Mapping[str, torch.Tensor], entities: TextTable, language: str
+) -> ShardReader:
+    """Rebuild a reader on a worker, which need not have the device that its sender has."""
+    return ShardReader(RelationExtractor.from_state(vectorizer.to(choose_device()), state), entities, language)
 
 
 def read_shards(
