@@ -1,4 +1,4 @@
-"""AATE rebuilt as a plain ERModel, from parts that are named and not imported."""
+"""The paper's AATE, rebuilt as a plain ERModel, from parts that are named and not imported."""
 
 import torch
 from pykeen.datasets import get_dataset
@@ -11,6 +11,7 @@ aate = pipeline(
     model="AATE",
     model_kwargs={
         "base": "TransE",
+        "reader": "paper",
         "embedding_dim": 32,
         "base_epochs": 2,
         "word_dim": 32,

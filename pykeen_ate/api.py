@@ -100,7 +100,8 @@ def train(
     if classifies and not isinstance(settings["evaluator"], Evaluator):
         settings["evaluator_kwargs"] = {"dataset": text, **settings.get("evaluator_kwargs", {})}
     can_stop = "stopper_kwargs" in options or issubclass(evaluator, RankBasedEvaluator)  # the presets stop on MRR
-    if (text.validation is None or not can_stop) and "stopper" not in options:
+    has_own_validation = settings.get("stopper") == "LossEarly"  # it needs neither the split nor the evaluator
+    if (text.validation is None or not can_stop) and not has_own_validation and "stopper" not in options:
         settings.update(stopper=None, stopper_kwargs=None)
     if resume_directory is not None:
         settings.setdefault("training_loop_kwargs", {})["resume_directory"] = str(resume_directory)

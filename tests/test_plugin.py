@@ -164,9 +164,9 @@ def test_the_papers_preset_runs(model, base):
     config["pipeline"]["model_kwargs"]["relation_filter"] = "embedding"  # the lexical half needs WordNet
     del config["pipeline"]["dataset_kwargs"]
     model = pipeline_from_config(config, dataset=dataset, random_seed=0, use_tqdm=False).model
-    assert model.interaction.descriptions.encoder.lstm.hidden_size == 100
+    assert model.interaction.text_side.descriptions.encoder.lstm.hidden_size == 100
     assert model.base.loss.margin == 1
-    assert not list(model.interaction.descriptions.projection.parameters())
+    assert not list(model.interaction.text_side.descriptions.projection.parameters())
 
 
 @pytest.mark.parametrize(

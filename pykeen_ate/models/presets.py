@@ -51,7 +51,7 @@ def _fast_preset(model: str, factory: CoreTriplesFactory, task: str) -> Config:
 def _ate_preset(model: str, base: Any, factory: CoreTriplesFactory, epochs: int | None, task: str) -> Config:
     is_trained = isinstance(base, Model)
     structure = _base_for(type(base) if is_trained else base, factory, task)
-    text_epochs, batch_size = epochs or 3, batch_size_for(2 * factory.num_triples, steps=50, largest=256)
+    text_epochs, batch_size = epochs or 20, batch_size_for(2 * factory.num_triples, steps=50, largest=128)
     return {
         "model": model,
         "model_kwargs": {
@@ -65,9 +65,11 @@ def _ate_preset(model: str, base: Any, factory: CoreTriplesFactory, epochs: int 
         "loss_kwargs": {"margin": 2.0 / structure["loss_kwargs"]["scale"]},
         # Adagrad's first step moves each number by the whole rate, and a larger one undoes some of the pretraining.
         "optimizer_kwargs": {"lr": 1e-4, "dense_lr": 3e-3},
-        # The text encoders have no parameters for single entities, and learn what they can from a sample.
-        **training(text_epochs, batch_size, num_negatives=8192, epoch_size=20_480),
+        # An epoch is a sample of the mentioned triples, so that validation can stop the training in good time.
+        **training(text_epochs, batch_size, num_negatives=4096, epoch_size=4096),
         **annealing(text_epochs),
+        "stopper": "LossEarly",
+        "stopper_kwargs": {"patience": 2, "relative_delta": 0.01},
     }
 
 
@@ -97,6 +99,7 @@ def _paper_preset(model: str, base: str, epochs: int | None, task: str) -> Confi
         "model_kwargs": {
             "base": choose(base, BASES, "base"),
             "pretraining": "paper",
+            "reader": "paper",
             "task": task,
             "base_epochs": epochs,
             "word_dim": 200,

@@ -9,7 +9,7 @@ import torch
 from class_resolver import HintOrType, OptionalKwargs
 from docdata import parse_docdata
 from pykeen.nn import Interaction, Representation, interaction_resolver, representation_resolver
-from pykeen.nn.modules import TransHInteraction
+from pykeen.nn.modules import NormBasedInteraction, TransHInteraction
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
@@ -18,10 +18,10 @@ from pykeen_ate.datasets import get_context
 from pykeen_ate.datasets.readers import TextSource
 from pykeen_ate.mentions import Kind
 from pykeen_ate.mentions.triple_mentions import GROUPS, Offers, TripleMentions
-from pykeen_ate.nn.attention import MeanPooling, MutualAttention, TextVectors, TokenStates, mix
+from pykeen_ate.nn.attention import mix
 from pykeen_ate.nn.cache import RowMemo
 from pykeen_ate.nn.representations import TEXTS_PER_CHUNK, DescriptionRepresentation
-from pykeen_ate.text.vocabulary import HEAD_TAG, PADDING, TAIL_TAG
+from pykeen_ate.nn.text_sides import PaperTextSide, TextSide, TripleText
 
 __all__ = ["AATEInteraction", "ATEInteraction", "mixed_relation_index"]
 
@@ -31,13 +31,17 @@ def mixed_relation_index(base: Interaction) -> int:
     return 1 if isinstance(base, TransHInteraction) else 0
 
 
-def _mix_into(parts: Sequence[Tensor], index: int, text: Tensor, alpha: Tensor) -> list[Tensor]:
-    """Mix ``(batch, width)`` text vectors into one of some representations, whose shape they take."""
-    parts = list(parts)
-    if parts:  # a relation may have none
-        shape = parts[index].shape[1:]
-        parts[index] = mix(parts[index], text.view(-1, *shape), alpha.view(-1, *[1] * len(shape)))
-    return parts
+def _join(text: TripleText, owners: Tensor, count: int) -> TripleText:
+    """Join the mentions of each of ``count`` triples. Their odds add up, and weigh the mean of their vectors.
+
+    :param owners: each mention's triple, shape ``(mentions,)``
+    """
+    peaks = text.logits.new_zeros(count).scatter_reduce(0, owners, text.logits.detach(), "amax", include_self=False)
+    odds = (text.logits - peaks[owners]).exp()
+    totals = odds.new_zeros(count).index_add(0, owners, odds)
+    shares = (odds / totals[owners]).unsqueeze(1)
+    head, relation, tail = (x.new_zeros(count, x.shape[1]).index_add(0, owners, shares * x) for x in text[:3])
+    return TripleText(head, relation, tail, peaks + totals.log())
 
 
 def _unpack(parts: Sequence[Tensor]) -> Any:
@@ -54,7 +58,9 @@ class ATEInteraction(Interaction):
         f(\alpha h + (1 - \alpha) e^*_h,\ \alpha r + (1 - \alpha) r^*,\ \alpha t + (1 - \alpha) e^*_t)
 
     (equations 8 to 10), where the starred vectors pool the two descriptions and the mention. A triple without a
-    mention has :math:`\alpha = 1`. Scores are higher-is-better, so they are the negative of the paper's :math:`f`.
+    mention has :math:`\alpha = 1`. Where the text side judges mentions, :math:`1 - \alpha` is multiplied by the
+    probability that this one states the relation, and unless the base is a distance, each starred vector is added to
+    the structural one that it stands for. Scores are higher-is-better: the negative of the paper's :math:`f`.
 
     It takes the base's representations and then ``"Id"``, for entities and for relations. Where the base has several,
     the text goes into the first. That may have any shape, such as a matrix or a vector of quaternions.
@@ -66,7 +72,8 @@ class ATEInteraction(Interaction):
         link: https://aclanthology.org/N18-1068/
     """
 
-    pooling_class: ClassVar[type[MeanPooling]] = MeanPooling
+    #: Whether texts are pooled by mutual attention, or by the mean.
+    attention: ClassVar[bool] = False
     #: α in evaluation, shape ``(relations, groups)``, for the ``GROUPS`` of sentences. At 1, a sentence is not read.
     alphas: Tensor
     _memo: RowMemo | None = None
@@ -78,6 +85,7 @@ class ATEInteraction(Interaction):
         text: TextSource | None = None,
         base: HintOrType[Interaction] = "DistMult",
         base_kwargs: OptionalKwargs = None,
+        text_side: TextSide | None = None,
         descriptions: HintOrType[Representation] = DescriptionRepresentation,
         descriptions_kwargs: OptionalKwargs = None,
         mentions: TripleMentions | None = None,
@@ -90,12 +98,14 @@ class ATEInteraction(Interaction):
 
         :param triples_factory: the training factory, whose text is read unless ``text`` gives other
         :param base: the interaction that scores the mixed vectors
+        :param text_side: reads ``mentions``. By default it is the paper's, and is made from ``descriptions``,
+            ``relation_dim`` and ``max_tokens``.
         :param descriptions: a :class:`DescriptionRepresentation` with as many numbers as an entity's first
             representation. The mentions get a second encoder of its kind.
         :param mentions: by default, those of the factory's descriptions and corpus under the default filter
         :param relation_dim: the numbers in the relation's representation, if the entity's has another count
         :param alpha: the weight of the structure, from 0 to 1: in training, and until :attr:`alphas` is changed
-        :param max_mentions: the text vectors of a triple's best mentions, up to so many, are averaged
+        :param max_mentions: the text vectors of a triple's best mentions, up to so many, are averaged by their odds
         :param max_tokens: how much of a mention is read, around its two tags
         """
         if not 0 <= alpha <= 1:
@@ -110,40 +120,30 @@ class ATEInteraction(Interaction):
             triples_factory.mapped_triples,
             inverse_triples=triples_factory.create_inverse_triples,
         )
-        source: dict[str, Any] = {
-            "triples_factory": triples_factory,
-            "text": text,
-            "sentences": self.mentions.other_sentences(),
-            "language": self.mentions.mentions.language,
-        }
-        made: Any = representation_resolver.make(descriptions, descriptions_kwargs, **source)
-        self.descriptions: DescriptionRepresentation = made
-        encoder, (entity_dim,) = self.descriptions.encoder, self.descriptions.shape
-        self.mention_encoder = encoder.sibling()
-        self.relation_dim, self.training_alpha = relation_dim or entity_dim, alpha
-        self.pooling = self.pooling_class(encoder.dim, self.descriptions.projection, entity_dim, self.relation_dim)
+        if text_side is None:
+            made: Any = representation_resolver.make(
+                descriptions,
+                descriptions_kwargs,
+                triples_factory=triples_factory,
+                text=text,
+                sentences=self.mentions.other_sentences(),
+                language=self.mentions.mentions.language,
+            )
+            text_side = PaperTextSide(
+                self.mentions.mentions,
+                made,
+                relation_dim=relation_dim or made.shape[0],
+                attention=self.attention,
+                max_tokens=max_tokens,
+            )
+        self.text_side, self.training_alpha, self.max_mentions = text_side, alpha, max_mentions
+        # Shrinking the structure by α brings a distance's triple nearer, but lowers a product's score.
+        self._keeps_structure = text_side.judges_mentions and not isinstance(self.base, NormBasedInteraction)
         self.register_buffer("alphas", torch.ones(triples_factory.num_relations, len(GROUPS)))
         self.alphas = self.uniform_alphas(alpha)
-        self.max_mentions, self.max_tokens = max_mentions, max_tokens
-        # The last entry is where padding, -1, lands.
-        word_ids = self.descriptions.vocabulary.ids(self.mentions.mentions.words)
-        self._token_ids = np.array([*word_ids, HEAD_TAG, TAIL_TAG, PADDING])
 
     def reset_parameters(self) -> None:
         """Do nothing. The model resets each layer; the inherited second pass would wipe pretrained weights."""
-
-    def mention_tokens(self, rows: np.ndarray, swapped: np.ndarray) -> Tensor:
-        """Give the tagged sentences as ids of the vocabulary, shape ``(rows, max_tokens)``."""
-        tokens, _ = self.mentions.mentions.tagged(rows, swapped, self.max_tokens)
-        return torch.as_tensor(self._token_ids[tokens], device=self.alphas.device)
-
-    def pool(self, heads: Tensor, tokens: Tensor, tails: Tensor) -> tuple[TextVectors, TextVectors]:
-        """Read mentions, shape ``(batch, tokens)``, with their entities' descriptions: vectors and token weights."""
-        distinct, positions = tokens.unique(dim=0, return_inverse=True)
-        mention = TokenStates(self.mention_encoder(distinct).index_select(0, positions), tokens != PADDING)
-        states, mask = self.descriptions.states(torch.cat([heads, tails]))
-        head, tail = map(TokenStates, states.chunk(2), mask.chunk(2))
-        return self.pooling(head, mention, tail)
 
     def uniform_alphas(self, alpha: float) -> Tensor:
         """Give a table like :attr:`alphas`, with one α for the sentences that pass the filter and 1 for the others."""
@@ -163,10 +163,10 @@ class ATEInteraction(Interaction):
         offers = offers._replace(positions=wanted[offers.positions])
         return offers.subset(is_read[ids[offers.positions, 1], offers.groups])
 
-    def read(self, triples: Tensor, table: Tensor) -> tuple[Tensor, TextVectors, Tensor]:
+    def read(self, triples: Tensor, table: Tensor) -> tuple[Tensor, TripleText, Tensor]:
         """Encode the text of those of ``(batch, 3)`` triples that have a sentence whose α in a table is below 1.
 
-        :returns: the positions of these triples, their text vectors, and the group of each one's best sentence
+        :returns: the positions of these triples, their text, and the group of each one's best sentence
         """
         offers = self.offers(triples, table)
         groups = torch.as_tensor(offers.groups[first_of_groups(offers.positions)], device=triples.device)
@@ -183,48 +183,54 @@ class ATEInteraction(Interaction):
 
     def _encode(
         self, triples: Tensor, positions: np.ndarray, rows: np.ndarray, swapped: np.ndarray
-    ) -> tuple[Tensor, TextVectors]:
+    ) -> tuple[Tensor, TripleText]:
         owners = torch.as_tensor(positions, device=triples.device)
         if not len(owners):
-            return owners, TextVectors(*torch.zeros(3, 0, 1, device=triples.device))
+            empty = torch.zeros(0, 1, device=triples.device)
+            return owners, TripleText(empty, empty, empty, empty[:, 0])
 
         def compute(part: np.ndarray) -> list[Tensor]:
             # Training keeps every activation anyway, and gains from encoding repeated texts once.
             step = len(part) if self.training else TEXTS_PER_CHUNK
-            pairs, tokens = triples[owners[part]], self.mention_tokens(rows[part], swapped[part])
-            chunks = [
-                self.pool(pair[:, 0], chunk, pair[:, 2])[0]
-                for pair, chunk in zip(pairs.split(step), tokens.split(step), strict=True)
-            ]
-            return [torch.cat(parts) for parts in zip(*chunks, strict=True)]
+            chunks = np.split(part, range(step, len(part), step))
+            encoded = [self.text_side.encode(rows[chunk], swapped[chunk]) for chunk in chunks]
+            return [torch.cat(tensors) for tensors in zip(*encoded, strict=True)]
 
         if self._memo is None or torch.is_grad_enabled():
-            vectors = compute(np.arange(len(rows)))
-        else:  # the vectors depend on the sentence and its direction, and not on the relation
-            vectors = self._memo.get(2 * rows + swapped, compute)
-        mentioned, groups, counts = owners.unique_consecutive(return_inverse=True, return_counts=True)
-        if len(mentioned) < len(owners):
-            vectors = [
-                x.new_zeros(len(mentioned), x.shape[1]).index_add(0, groups, x) / counts.unsqueeze(1) for x in vectors
-            ]
-        return mentioned, TextVectors(*vectors)
+            encoded = compute(np.arange(len(rows)))
+        else:
+            encoded = self._memo.get(2 * rows + swapped, compute)
+        text = self.text_side(encoded, triples[owners, 1])
+        mentioned, members = owners.unique_consecutive(return_inverse=True)
+        return mentioned, text if len(mentioned) == len(owners) else _join(text, members, len(mentioned))
 
     def score_structure(self, h: Sequence[Tensor], r: Sequence[Tensor], t: Sequence[Tensor]) -> Tensor:
         """Apply the base interaction to broadcastable representations."""
         return self.base(_unpack(h), _unpack(r), _unpack(t))
 
+    def _mix_into(self, parts: Sequence[Tensor], index: int, text: Tensor, alpha: Tensor) -> list[Tensor]:
+        """Mix ``(batch, width)`` text vectors into one of some representations, whose shape they take."""
+        parts = list(parts)
+        if parts:  # a relation may have none
+            structure = parts[index]
+            text = text.view(-1, *structure.shape[1:])
+            if self._keeps_structure:
+                text = text + structure.real
+            parts[index] = mix(structure, text, alpha.view(-1, *[1] * (text.ndim - 1)))
+        return parts
+
     def score_mixed(
-        self, h: Sequence[Tensor], r: Sequence[Tensor], t: Sequence[Tensor], text: TextVectors, alpha: Tensor
+        self, h: Sequence[Tensor], r: Sequence[Tensor], t: Sequence[Tensor], text: TripleText, alpha: Tensor
     ) -> Tensor:
         """Mix a batch's representations with its text, and score them (equations 8 to 10).
 
         :param h: the base's representations, each of shape ``(batch, ...)``, as are ``r`` and ``t``
-        :param text: each of shape ``(batch, width)``
         :param alpha: shape ``(batch,)``
         """
-        r = _mix_into(r, mixed_relation_index(self.base), text.relation, alpha)
-        h = _mix_into(h, 0, text.head, alpha)
-        t = _mix_into(t, 0, text.tail, alpha)
+        alpha = 1 - (1 - alpha) * text.logits.sigmoid()
+        r = self._mix_into(r, mixed_relation_index(self.base), text.relation, alpha)
+        h = self._mix_into(h, 0, text.head, alpha)
+        t = self._mix_into(t, 0, text.tail, alpha)
         return self.score_structure(h, r, t)
 
     def forward(self, h: Sequence[Tensor], r: Sequence[Tensor], t: Sequence[Tensor]) -> Tensor:
@@ -257,4 +263,4 @@ class AATEInteraction(ATEInteraction):
         link: https://aclanthology.org/N18-1068/
     """
 
-    pooling_class = MutualAttention
+    attention = True

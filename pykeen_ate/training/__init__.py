@@ -15,11 +15,12 @@ from pykeen_ate.training.mention_sampler import MentionNegativeSampler
 from pykeen_ate.training.optimizer import AdagradAdam
 from pykeen_ate.training.sampler import SharedNegativeSampler
 from pykeen_ate.training.scheduler import CosineDecayLR
-from pykeen_ate.training.stopper import SampledEarlyStopper
+from pykeen_ate.training.stopper import LossEarlyStopper, SampledEarlyStopper
 
 __all__ = [
     "AdagradAdam",
     "CosineDecayLR",
+    "LossEarlyStopper",
     "MentionNegativeSampler",
     "SampledEarlyStopper",
     "SampledSoftmaxLoss",
@@ -35,4 +36,5 @@ optimizer_resolver.register(AdagradAdam)
 optimizers_hpo_defaults[AdagradAdam] = AdagradAdam.hpo_default  # type: ignore[index]
 lr_scheduler_resolver.register(CosineDecayLR)
 lr_schedulers_hpo_defaults[CosineDecayLR] = {}  # type: ignore[index]
+stopper_resolver.register(LossEarlyStopper)
 stopper_resolver.register(SampledEarlyStopper)

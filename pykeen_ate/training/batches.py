@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import torch
@@ -78,6 +78,7 @@ class SharedBatches(torch.utils.data.IterableDataset[SharedBatch]):
     :param relation_run: if given, triples come in runs of this many with one relation, which share its projection
     :param epoch_size: if given, a pass is a new random sample of at most so many triples
     :param corruption: further negatives
+    :param choose: keeps those of ``(n, 3)`` triples that are to be trained on; negatives still come from all
     :param rank: with several ``processes`` that average their gradients, the one whose share of the triples this is
     """
 
@@ -91,6 +92,7 @@ class SharedBatches(torch.utils.data.IterableDataset[SharedBatch]):
         epoch_size: int | None = None,
         drop_last: bool = False,
         corruption: Corruption | None = None,
+        choose: Callable[[Tensor], Tensor] | None = None,
         rank: int = 0,
         processes: int = 1,
     ) -> None:
@@ -102,6 +104,8 @@ class SharedBatches(torch.utils.data.IterableDataset[SharedBatch]):
             self.entities = PopularitySampler(triples[:, ::2], num_negatives, corruption.popularity)
         if corruption.relation_weight:
             self.relations = PopularitySampler(triples[:, 1], corruption.num_negative_relations, corruption.popularity)
+        if choose is not None:
+            triples = choose(triples)
         self.rank = rank
         # All processes must take the same number of steps, so the last share is filled up from the start.
         positions = torch.arange(math.ceil(len(triples) / processes)) * processes + self.rank

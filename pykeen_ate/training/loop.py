@@ -69,6 +69,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
 
     It trains any PyKEEN model. Updates are sparse with ``AdagradAdam``, ``Adagrad``, ``SparseAdam`` and plain
     ``SGD``. With an early stopper, the best validated weights are kept even when the epochs run out first.
+    A model with a method ``choose_triples`` is trained only on the triples that it keeps.
 
     :param num_negatives: the entities drawn for each batch
     :param relation_run: see :class:`~pykeen_ate.training.batches.SharedBatches`
@@ -246,6 +247,7 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
             epoch_size=self.epoch_size,
             drop_last=drop_last,
             corruption=self.corruption,
+            choose=getattr(self.model, "choose_triples", None),
         )
         # A batch is a slice and one random draw: workers or pinned memory would only add to that.
         return DataLoader(batches, batch_size=None)

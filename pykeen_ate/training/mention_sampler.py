@@ -1,5 +1,6 @@
 """Negatives that the text mentions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,13 @@ class MentionNegativeSampler(BernoulliNegativeSampler):
         chance = self.corrupt_head_probability.to(positives.device)[positives[:, 1]]
         return 2 * ((torch.rand_like(chance) >= chance) | self.mentions.inverse_triples)
 
-    def mentioned_negatives(self, positives: Tensor, sides: Tensor) -> tuple[Tensor, Tensor]:
+    def mentioned_negatives(
+        self, positives: Tensor, sides: Tensor, score: Callable[[Tensor], Tensor] | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Corrupt the given column of ``(batch, 3)`` triples.
 
+        :param score: if given, negatives are drawn by the softmax of its scores for ``(n, 3)`` triples. Most entities
+            that share a sentence are of the wrong type, and teach nothing.
         :returns: triples of shape ``(batch, negatives, 3)``, and a mask that is ``True`` where one was found
         """
         batch, columns = positives.cpu().numpy(), sides.cpu().numpy()
@@ -48,6 +53,11 @@ class MentionNegativeSampler(BernoulliNegativeSampler):
 
         kept = self.mentions.select(triples, 1)[0]
         kept = kept[~self._known.has_triples(torch.from_numpy(triples[kept])).numpy()]
+        if score is not None and len(kept):
+            with torch.no_grad():
+                scores = score(torch.as_tensor(triples[kept], device=positives.device)).cpu()
+            gumbel = -torch.empty_like(scores).exponential_().log()
+            kept = kept[np.lexsort((-(scores + gumbel).numpy(), owners[kept]))]
         kept = kept[rank_in_groups(owners[kept]) < self.num_negs_per_pos]
         slots = owners[kept], rank_in_groups(owners[kept])
 

@@ -1,6 +1,7 @@
 """Early stopping that stays cheap on a large validation split."""
 
 import dataclasses
+from typing import Any
 
 import torch
 from pykeen.evaluation import RankBasedEvaluator
@@ -8,7 +9,7 @@ from pykeen.stoppers import EarlyStopper
 
 from pykeen_ate.graph.splits import sample_rows
 
-__all__ = ["SampledEarlyStopper"]
+__all__ = ["LossEarlyStopper", "SampledEarlyStopper"]
 
 
 @dataclasses.dataclass
@@ -38,3 +39,36 @@ class SampledEarlyStopper(EarlyStopper):
         if self.best_epoch != epoch:
             self._stopper.best_metric = best
         return stops
+
+
+@dataclasses.dataclass
+class _Loss:
+    """Stands in for an evaluator and its results, as far as a stopper uses them."""
+
+    value: float = 0.0
+    batch_size: None = None
+    slice_size: None = None
+
+    def evaluate(self, model: Any, **_: Any) -> "_Loss":
+        return _Loss(model.validation_loss())
+
+    def get_metric(self, name: str) -> float:
+        return self.value
+
+    def to_flat_dict(self) -> dict[str, float]:
+        return {"loss": self.value}
+
+
+@dataclasses.dataclass
+class LossEarlyStopper(EarlyStopper):
+    """PyKEEN's early stopper on a model's own ``validation_loss()``, such as ATE's. That is far cheaper than ranks."""
+
+    frequency: int = 1
+    metric: str = "loss"
+    larger_is_better: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.evaluator = _Loss()  # type: ignore[assignment]
+        # The model has its own validation triples, even where the dataset has none.
+        self.evaluation_triples_factory = self.evaluation_triples_factory or self.training_triples_factory

@@ -30,6 +30,8 @@ def make(name="AATE", *, inverse=False, **options):
         for name, weight in model.named_parameters():
             if name.endswith("_embeddings.weight"):
                 weight.normal_(std=0.3)
+            if ".to_entity." in name or ".to_relation." in name:  # the reader's start at zero
+                weight.normal_(std=0.3)
         if options.get("base") == "RotatE":  # its rotations have modulus 1
             model.relation_representations[0].post_parameter_update()
     return model
@@ -54,13 +56,42 @@ def test_all_scoring_methods_agree_with_the_plain_interaction(name, base, invers
     assert differs.equal(is_mentioned)
 
 
-def test_a_score_is_the_base_function_of_the_mixed_vectors():
-    model = make(base="TransE")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("ATE", {"reader": "paper"}),
+        ("AATE", {"reader": "paper"}),
+        ("AATE", {"encoder": "BiLSTM"}),
+        ("ATE", {"encoder": "none"}),
+    ],
+)
+def test_other_text_sides_score_consistently_and_are_saved(name, options, tmp_path):
+    options = {**SMALL, "alpha": 0.5, "relation_filter": "none", **options}
+    result = pykeen_ate.train(toy_dataset(24), name, epochs=1, model_kwargs=options)
+    assert_scoring_methods_agree(result.model)
+    assert all_scores(pykeen_ate.load(pykeen_ate.save(result, tmp_path / "run")).model).equal(all_scores(result.model))
+
+
+def test_a_product_keeps_its_structure_and_the_reader_weighs_the_text():
+    model = make(base="DistMult")
     triple = toy_dataset(24).training.mapped_triples[:1]
     (_,), text, _ = model.interaction.read(triple, model.interaction.alphas)
     h, t = model.entity_representations[0](triple[0, ::2])
     r = model.relation_representations[0](triple[0, 1])
-    distance = (0.6 * (h + r - t) + 0.4 * (text.head + text.relation - text.tail)).norm()
+    share = 0.4 * text.logits.sigmoid()
+    product = (h + share * text.head) * (r + share * text.relation) * (t + share * text.tail)
+    torch.testing.assert_close(model.score_hrt(triple)[0, 0], product.sum())
+
+
+@pytest.mark.parametrize("reader", ["relational", "paper"])
+def test_a_score_is_the_base_function_of_the_mixed_vectors(reader):
+    model = make(base="TransE", reader=reader)
+    triple = toy_dataset(24).training.mapped_triples[:1]
+    (_,), text, _ = model.interaction.read(triple, model.interaction.alphas)
+    h, t = model.entity_representations[0](triple[0, ::2])
+    r = model.relation_representations[0](triple[0, 1])
+    share = 0.4 if reader == "paper" else 0.4 * text.logits.sigmoid()
+    distance = ((1 - share) * (h + r - t) + share * (text.head + text.relation - text.tail)).norm()
     torch.testing.assert_close(model.score_hrt(triple)[0, 0], -distance)
 
 
@@ -148,37 +179,41 @@ def test_a_base_from_another_dataset_is_refused():
         pykeen_ate.ATE(triples_factory=toy_dataset(24).training, base=trained)
 
 
-def test_padding_changes_no_score():
-    tight, loose = make(mention_tokens=16, description_tokens=16), make(mention_tokens=40, description_tokens=70)
+@pytest.mark.parametrize("reader", ["relational", "paper"])
+def test_padding_changes_no_score(reader):
+    tight, loose = (make(reader=reader, mention_tokens=size, description_tokens=size) for size in (16, 70))
     loose.load_state_dict(tight.state_dict())
     torch.testing.assert_close(all_scores(loose), all_scores(tight))
 
 
-def test_several_mentions_are_averaged(tmp_path):
+@pytest.mark.parametrize("reader", ["relational", "paper"])
+def test_several_mentions_are_averaged_by_their_odds(reader, tmp_path):
     (tmp_path / "notes.txt").write_text("The bababak lives near the babadok. Unlike a babadok, a bababak is kind.")
-    model = make(corpus=str(tmp_path), max_mentions=5)
+    model = make(corpus=str(tmp_path), max_mentions=5, reader=reader)
     triple = torch.tensor([[0, 0, 1]])
     _, rows, swapped = model.mentions.select(triple.numpy(), 5)
     assert len(rows) >= 2
-    heads, _, tails = triple.expand(len(rows), 3).T
-    each, _ = model.interaction.pool(heads, model.interaction.mention_tokens(rows, swapped), tails)
-    for mean, vectors in zip(model.interaction.read(triple, model.interaction.alphas)[1], each, strict=True):
-        torch.testing.assert_close(mean[0], vectors.mean(dim=0))
+    side = model.interaction.text_side
+    each = side(side.encode(rows, swapped), triple[:, 1].expand(len(rows)))
+    joined = model.interaction.read(triple, model.interaction.alphas)[1]
+    torch.testing.assert_close(joined.logits[0], each.logits.logsumexp(dim=0))
+    for mean, vectors in zip(joined[:3], each[:3], strict=True):
+        torch.testing.assert_close(mean[0], each.logits.softmax(dim=0) @ vectors)
 
 
 def test_cached_description_states_expire():
-    model = make()
+    model = make(reader="paper")
     before = all_scores(model)
     with torch.no_grad():
-        model.interaction.descriptions.encoder.lstm.bias_ih_l1.add_(1)
+        model.interaction.text_side.descriptions.encoder.lstm.bias_ih_l1.add_(1)
     assert not torch.allclose(all_scores(model), before)
     torch.testing.assert_close(all_scores(model).view(-1, 1), model.score_hrt(all_triples(model)), atol=1e-5, rtol=1e-4)
 
 
 def test_pretrained_word_vectors_survive_the_pipeline():
     table = WordVectors(words(), np.random.default_rng(0).normal(size=(len(words()), 12)))
-    model = run(toy_dataset(24), "AATE", model_kwargs={**SMALL, "word_vectors": table}).model
-    descriptions = model.interaction.descriptions
+    model = run(toy_dataset(24), "AATE", model_kwargs={**SMALL, "reader": "paper", "word_vectors": table}).model
+    descriptions = model.interaction.text_side.descriptions
     expected, known = table.look_up(descriptions.vocabulary.forms)
     assert known[descriptions.vocabulary.forms.index("lives")]  # found by its spelling, not by its stem "live"
     actual = descriptions.encoder.words.weight.detach().numpy()
@@ -191,14 +226,23 @@ def test_transformer_weights_survive_the_pipeline(tiny_transformer, trainable):
     from transformers import AutoModel
 
     options = {**SMALL, "encoder": tiny_transformer, "encoder_kwargs": {"trainable": trainable}, "alpha": 0.5}
+    options |= {} if trainable else {"reader": "paper"}  # only that one can be tuned
     model = run(toy_dataset(24), "AATE", model_kwargs=options).model
     expected = AutoModel.from_pretrained(tiny_transformer).state_dict()
-    for encoder in (model.interaction.descriptions.encoder, model.interaction.mention_encoder):
+    for encoder in (model.interaction.text_side.descriptions.encoder, model.interaction.text_side.mention_encoder):
         actual = (encoder.tuned if trainable else encoder._pretrained[0]).state_dict()
         torch.testing.assert_close(actual, expected, rtol=0, atol=0.005 if trainable else 0)
         assert any(not actual[key].equal(expected[key]) for key in expected) == trainable
     assert any("embeddings.word_embeddings" in key for key in model.state_dict()) == trainable
     assert_scoring_methods_agree(model)
+
+
+def test_the_reader_takes_a_frozen_transformer(tiny_transformer, tmp_path):
+    options = {**SMALL, "encoder": tiny_transformer, "alpha": 0.5}
+    result = pykeen_ate.train(toy_dataset(24), "AATE", epochs=1, model_kwargs=options)
+    assert not any("word_embeddings" in key for key in result.model.state_dict())
+    loaded = pykeen_ate.load(pykeen_ate.save(result, tmp_path / "run")).model
+    torch.testing.assert_close(all_scores(loaded), all_scores(result.model), rtol=1e-3, atol=1e-3)
 
 
 def train(dataset, **options):
@@ -220,9 +264,16 @@ def test_text_beats_the_base_where_text_states_the_facts():
     assert result.model.alpha < 1
     assert result.get_metric("hits@10") > base.get_metric("hits@10") + 0.2
 
+    # Each description names three entities, so only the wording tells which relation a pair has.
+    model, true = result.model, dataset.testing.mapped_triples
+    other = torch.stack([true[:, 0], 1 - true[:, 1], true[:, 2]], dim=1)
+    table = model.interaction.uniform_alphas(0.0)
+    stated, unstated = (model.interaction.read(model._prepare_batch(x, 1), table)[1].logits for x in (true, other))
+    assert (stated > unstated).float().mean() > 0.9
+
 
 def test_the_papers_negatives_are_one_corrupted_entity_and_one_corrupted_text(monkeypatch):
-    model = make(base="TransE", negatives="paper").train()
+    model = make(base="TransE", reader="paper", negatives="paper").train()
     calls = []
     score = model.score_vectors
     monkeypatch.setattr(model, "score_vectors", lambda *args: calls.append(args) or score(*args))
@@ -232,8 +283,8 @@ def test_the_papers_negatives_are_one_corrupted_entity_and_one_corrupted_text(mo
     (((heads,), relations, (tails,), text, _),) = calls
     table = model.entity_representations[0]()
     ids = [torch.cdist(x, table).argmin(dim=1) for x in (heads, tails)]
-    own = torch.cat(list(model.interaction.read(positives, model.interaction.alphas)[1]), dim=1)
-    distances, sources = torch.cdist(torch.cat(list(text), dim=1), own, p=1).min(dim=1)
+    own = torch.cat(list(model.interaction.read(positives, model.interaction.alphas)[1][:3]), dim=1)
+    distances, sources = torch.cdist(torch.cat(text[:3], dim=1), own, p=1).min(dim=1)
     assert distances.max() < 1e-4  # every tuple has a true triple's text
     triples = torch.stack([ids[0], relations, ids[1]], dim=1)
     changed = (triples != positives[sources]).sum(dim=1)
@@ -314,13 +365,17 @@ def test_its_own_hold_out_splits_twins_only_where_the_graph_lacks_many(twins_kep
     assert loaded.validation.equal(splits.validation)
 
 
-def test_explanations_add_up_and_show_the_attention():
-    model, triple = make(), toy_dataset(24).training.mapped_triples[:1]
+@pytest.mark.parametrize("reader", ["relational", "paper"])
+def test_explanations_add_up_and_show_the_attention(reader):
+    model, triple = make(reader=reader), toy_dataset(24).training.mapped_triples[:1]
     (reasons,) = model.explain(triple)
     assert sum(reasons.contributions.values()) == pytest.approx(model.predict_hrt(triple).item(), abs=1e-5)
     assert model.context.entities[triple[0, 2]].name in reasons.sentences[0].text + reasons.sentences[0].source
     assert [sum(attention.weights) for attention in reasons.attention] == pytest.approx([1, 1, 1], abs=1e-5)
-    assert {"[head]", "[tail]"} <= set(reasons.attention[1].words)
+    head, tail = (model.context.entities[entity].name for entity in triple[0, ::2])
+    assert [reasons.attention[role].words[0] for role in (0, 2)] == [head, tail]
+    shown = set(reasons.attention[1].words)
+    assert {"[head]", "[tail]"} <= shown if reader == "paper" else {head, tail} & shown
 
 
 @pytest.mark.parametrize("representation", ["Description", "TextFused"])

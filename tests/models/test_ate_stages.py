@@ -6,7 +6,9 @@ from pykeen.datasets import Nations
 from pykeen.trackers import MultiResultTracker, PythonResultTracker, WANDBResultTracker
 
 import pykeen_ate
+from pykeen_ate.graph.directions import Directed
 from pykeen_ate.models.ate.objective import ATEObjective
+from pykeen_ate.text.table import TextRecord, TextTable
 from tests.models.test_ate import SMALL, make
 from tests.toy import all_scores, run, toy_dataset
 
@@ -20,7 +22,9 @@ def train(epochs=1, **options):
 @pytest.mark.parametrize("name", ["auto", "Learned"])
 def test_a_filters_option_keeps_the_default_recall(base, recall, name):
     def settings(**options):
-        return make(base=base, relation_filter=name, relation_filter_kwargs=options).mentions.relation_filter.settings()
+        return make(
+            base=base, reader="paper", relation_filter=name, relation_filter_kwargs=options
+        ).mentions.relation_filter.settings()
 
     assert settings(min_pairs=4) == settings() | {"min_pairs": 4, "recall": recall}
     assert settings(recall=None)["recall"] is None
@@ -53,7 +57,7 @@ def test_a_fitted_model_never_trains(tmp_path, monkeypatch):
 
 def test_every_stage_is_tracked_with_all_its_epochs():
     tracker = PythonResultTracker()
-    train(epochs=22, result_tracker=tracker)
+    train(epochs=22, stopper=None, result_tracker=tracker)
     assert all("loss" in tracker.metrics[epoch] for epoch in range(1, 23))
     assert "base.loss" in tracker.metrics[1]
     assert any(key.startswith("base.validation.") for key in tracker.metrics[5])
@@ -96,5 +100,38 @@ def test_a_bare_pipeline_trains_the_objective_on_each_training_triple(inverse, m
 @pytest.mark.parametrize("name", ["ATE", "AATE"])
 def test_the_default_encoders_tell_the_entities_of_a_small_graph_apart(name):
     model = getattr(pykeen_ate, name)(triples_factory=Nations().training, random_seed=0).eval()
-    with torch.no_grad():
-        assert torch.pdist(model.interaction.descriptions()).min() > 1e-4
+    inputs = model.interaction.text_side.inputs
+    states = inputs.encoder.encode([record.passage for record in inputs.entities], "en")
+    assert torch.pdist(torch.stack([own.float().mean(dim=0) for own in states])).min() > 1e-4
+
+
+def test_our_loop_trains_on_the_mentioned_triples_only(monkeypatch):
+    dataset = toy_dataset(24)
+    records = [
+        record if number % 2 else TextRecord(record.id, record.name) for number, record in enumerate(dataset.entities)
+    ]
+    seen, batch_loss = [], pykeen_ate.AATE.batch_loss
+
+    def recording(self, batch, *args):
+        seen.append(batch.positives)
+        return batch_loss(self, batch, *args)
+
+    monkeypatch.setattr(pykeen_ate.AATE, "batch_loss", recording)
+    model = pykeen_ate.train(dataset.replace(entities=TextTable(records)), "AATE", epochs=1, model_kwargs=SMALL).model
+    triples = Directed.both_ways(dataset.training.mapped_triples)
+    mentioned = triples[model.mentions.select(triples.numpy(), 1)[0]]
+    assert 0 < len(mentioned) < len(triples)
+    assert torch.cat(seen).unique(dim=0).equal(mentioned.unique(dim=0))
+
+
+@pytest.mark.parametrize("has_validation", [True, False])
+def test_the_text_stage_stops_when_validation_does_and_keeps_the_best_weights(has_validation):
+    dataset = toy_dataset(24)
+    if not has_validation:
+        dataset = pykeen_ate.TextDataset(dataset.training, dataset.testing)
+    options = {"model_kwargs": SMALL, "optimizer_kwargs": {"dense_lr": 0.05}}
+    result = pykeen_ate.train(dataset, "AATE", epochs=200, **options)
+    assert result.stopper.stopped
+    assert len(result.stopper.results) == result.stopper.best_epoch + 2 < 200
+    assert result.model.validation_loss() == pytest.approx(result.stopper.best_metric)
+    assert result.model.is_calibrated

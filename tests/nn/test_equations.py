@@ -55,6 +55,30 @@ def test_ate_pools_by_the_mean(texts):
         np.testing.assert_allclose(actual[0], np.tanh(text.mean(axis=0)), atol=1e-6)
 
 
+@pytest.mark.parametrize(("pooling", "low", "high"), [(MutualAttention, 0.95, 1.0), (MeanPooling, 0.0, 0.35)])
+def test_only_attention_finds_the_part_of_a_description_that_the_mention_asks_for(pooling, low, high):
+    """A description pairs each of four keys with a value, and the mention is a key. All descriptions have one mean."""
+
+    def accuracy_and_loss(size):
+        values, asked = torch.rand(size, 4).argsort(dim=1), torch.randint(4, (size,))
+        words = torch.cat([torch.eye(4).expand(size, 4, 4), torch.eye(4)[values]], dim=2)
+        description = TokenStates(words, torch.ones(size, 4, dtype=torch.bool))
+        mention = TokenStates(torch.eye(8)[asked].unsqueeze(1), torch.ones(size, 1, dtype=torch.bool))
+        vectors, _ = layers["pooling"](description, mention, description)
+        logits, answers = layers["output"](torch.cat(list(vectors), dim=1)), values[torch.arange(size), asked]
+        return (logits.argmax(dim=1) == answers).float().mean(), torch.nn.functional.cross_entropy(logits, answers)
+
+    torch.manual_seed(0)
+    output = torch.nn.Sequential(torch.nn.Linear(24, 32), torch.nn.ReLU(), torch.nn.Linear(32, 4))
+    layers = torch.nn.ModuleDict({"pooling": pooling(8, torch.nn.Identity(), 8, 8), "output": output})
+    optimizer = torch.optim.Adam(layers.parameters(), lr=0.03)
+    for _ in range(150):
+        optimizer.zero_grad()
+        accuracy_and_loss(64)[1].backward()
+        optimizer.step()
+    assert low <= accuracy_and_loss(1000)[0] <= high
+
+
 def test_mixing_equations_8_to_10():
     text = torch.tensor([0.0, -1.0])
     assert mix(torch.tensor([4.0, 2.0]), text, 0.75).tolist() == [3.0, 1.25]

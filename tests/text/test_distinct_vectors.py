@@ -20,7 +20,8 @@ def count_distinct(vectors):
 def test_entities_with_different_text_get_different_vectors(dataset, part):
     training = dataset().training
     if part in ("ATE", "AATE"):
-        text = getattr(pykeen_ate, part)(triples_factory=training, random_seed=0).interaction.descriptions
+        model = getattr(pykeen_ate, part)(triples_factory=training, reader="paper", random_seed=0)
+        text = model.interaction.text_side.descriptions
     elif part == "TextEnhanced":
         text = representation_resolver.make(part, triples_factory=training, encoder="skipgram").words
     else:

@@ -26,7 +26,7 @@ __all__ = ["choose_alphas"]
 logger = logging.getLogger(__name__)
 
 #: From 1 downwards, so that a tie goes to the structure.
-ALPHAS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.25)
+ALPHAS = (1.0, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.25)
 #: Ranking stops at so many validation triples, or once so many candidates with a mention were scored.
 MAX_TRIPLES, _MAX_CANDIDATES, _TRIPLES_PER_BATCH = 3000, 300_000, 64
 #: A group leaves α = 1, and a relation its group's α, only for a gain of so many standard errors.

@@ -14,7 +14,7 @@ from pykeen_ate.models.ate.base import Base
 from pykeen_ate.models.scoring import SCORES_PER_CHUNK, QueryScoring, make_triples
 from pykeen_ate.models.staged import Splits
 from pykeen_ate.nn import ATEInteraction
-from pykeen_ate.nn.attention import TextVectors
+from pykeen_ate.nn.text_sides import TripleText
 
 __all__ = ["TextMixing"]
 
@@ -65,7 +65,7 @@ class TextMixing(QueryScoring, ERModel):
     @property
     def triples_per_chunk(self) -> int:
         """How many triples are read at once. A relation's text vector may fill a whole matrix."""
-        return min(_MAX_TRIPLES_PER_CHUNK, max(1, 4 * SCORES_PER_CHUNK // self.interaction.relation_dim))
+        return min(_MAX_TRIPLES_PER_CHUNK, max(1, 4 * SCORES_PER_CHUNK // self.interaction.text_side.relation_dim))
 
     def log_partitions(self, triples: Tensor) -> Tensor:
         """Give the base's, so that a triple without a mention is classified as the base does it."""
@@ -87,7 +87,7 @@ class TextMixing(QueryScoring, ERModel):
         heads: Sequence[Tensor],
         relations: Tensor,
         tails: Sequence[Tensor],
-        text: TextVectors | None = None,
+        text: TripleText | None = None,
         alpha: float | Tensor = 1.0,
     ) -> Tensor:
         """Score triples, to shape ``(batch,)``. Without ``text``, these are the base's scores.

@@ -18,15 +18,14 @@ from pykeen_ate.errors import InputError
 from pykeen_ate.mentions import Kind
 from pykeen_ate.mentions.triple_mentions import GROUPS, RECALL, TripleMentions
 from pykeen_ate.models.ate.base import Base, PresetBase, TrainedBase
+from pykeen_ate.models.ate.encoding import Encoding, Sizes
 from pykeen_ate.models.ate.stages import StagedATE
 from pykeen_ate.models.base_presets import check_task
 from pykeen_ate.models.protocols import Attention, Reasons
 from pykeen_ate.models.staged import Splits
 from pykeen_ate.nn import AATEInteraction, ATEInteraction
-from pykeen_ate.nn.encoders import TransformerTokenEncoder
 from pykeen_ate.nn.interactions import mixed_relation_index
 from pykeen_ate.text.resolve import SKIPGRAM
-from pykeen_ate.text.vocabulary import PADDING, Vocabulary
 
 __all__ = ["AATE", "ATE"]
 
@@ -75,14 +74,15 @@ class ATE(StagedATE):
         embedding_dim: int | None = None,
         text: str | None = None,
         corpus: str | None = None,
-        encoder: str = "BiLSTM",
+        reader: str = "relational",
+        encoder: str | None = None,
         encoder_kwargs: Mapping[str, Any] | None = None,
         word_vectors: str = SKIPGRAM,
         word_dim: int = 200,
         hidden_dim: int = 96,
         relation_filter: str = "auto",
         relation_filter_kwargs: Mapping[str, Any] | None = None,
-        max_mentions: int = 1,
+        max_mentions: int | None = None,
         mention_tokens: int = 20,
         description_tokens: int = 24,
         negatives: str = "mentioned",
@@ -105,19 +105,25 @@ class ATE(StagedATE):
         :param embedding_dim: the base's width; by default as the preset says
         :param text: a folder with ``entities.tsv``, or that table, in place of the dataset's own text
         :param corpus: documents or a mention index, read along with the descriptions
-        :param encoder: ``"BiLSTM"``, or the name or folder of a Hugging Face encoder
-        :param word_vectors: for the BiLSTM: ``"skipgram"``, or a word2vec, GloVe or fastText file
-        :param word_dim: for the BiLSTM: the width of skip-gram vectors
-        :param hidden_dim: for the BiLSTM: the width of a state, counting both directions
+        :param reader: ``"relational"`` also judges whether a mention states the triple's relation, and reads frozen
+            word states. ``"paper"`` is section 3.2 as printed, which trains its word vectors or its transformer.
+        :param encoder: ``"convolution"`` or ``"BiLSTM"`` over word vectors, by default the first, and the second for
+            the paper's reader; the name or folder of a Hugging Face encoder; or ``"none"``, a control that sees where
+            the names stand but reads no word
+        :param encoder_kwargs: its options. With ``trainable=True``, the reader is the paper's.
+        :param word_vectors: ``"skipgram"``, or a word2vec, GloVe or fastText file
+        :param word_dim: the width of skip-gram vectors
+        :param hidden_dim: the width of a word's trained state, counting both directions of the BiLSTM
         :param relation_filter: which sentences count as mentions of a relation; see :mod:`pykeen_ate.mentions`.
-            ``"auto"`` trains with the ``"learned"`` one, and then reads what it rejects too where validation gains.
-        :param max_mentions: how many of a triple's best mentions are read and averaged
+            With ``"auto"``, the relational reader needs none. The paper's trains with the ``"learned"`` one, and then
+            reads what that rejects too where validation gains.
+        :param max_mentions: how many of a triple's best mentions are read; by default 3, and 1 with the paper's reader
         :param mention_tokens: how much of a mention is read
         :param description_tokens: how much of "name, description" is read
         :param negatives: ``"paper"`` for section 3.4 as printed, or ``"mentioned"`` to learn from mentioned but false
             triples too
-        :param training_alpha: the weight of the structure during training: by default 0.5, and 0.7 for ComplEx and
-            DistMult, whose score multiplies three mixed vectors
+        :param training_alpha: the weight of the structure during training: by default 0.5. The paper's reader has 0.7
+            on ComplEx and DistMult, whose score multiplies three mixed vectors.
         :param alpha: that weight in evaluation; by default the validation triples choose one for each relation and
             kind of text
         :param regularizer: the base's regularizer
@@ -128,6 +134,11 @@ class ATE(StagedATE):
             raise InputError(f"negatives must be 'mentioned' or 'paper', not {negatives!r}.")
         if pretraining not in ("tuned", "paper"):
             raise InputError(f"pretraining must be 'tuned' or 'paper', not {pretraining!r}.")
+        if reader not in ("relational", "paper"):
+            raise InputError(f"reader must be 'relational' or 'paper', not {reader!r}.")
+        if (encoder_kwargs or {}).get("trainable"):
+            reader = "paper"
+        max_mentions = max_mentions or (1 if reader == "paper" else 3)
         if alpha is not None and not 0 <= alpha <= 1:
             raise InputError(f"alpha must lie between 0 and 1, but is {alpha}.")
         context = get_context(triples_factory, text=text, corpus=corpus)
@@ -152,40 +163,37 @@ class ATE(StagedATE):
                 regularizer=regularizer,
             )
         if training_alpha is None:
-            training_alpha = 0.7 if source.name in ("ComplEx", "DistMult") else 0.5
+            training_alpha = 0.7 if reader == "paper" and source.name in ("ComplEx", "DistMult") else 0.5
 
+        automatic_filter = "learned" if reader == "paper" else "none"
         if resources is None:
             mentions = TripleMentions.gather(
                 context,
                 splits.training,
                 inverse_triples=inverse,
                 word_vectors=word_vectors,
-                relation_filter="learned" if relation_filter == "auto" else relation_filter,
+                relation_filter=automatic_filter if relation_filter == "auto" else relation_filter,
                 relation_filter_kwargs=relation_filter_kwargs,
                 recall=_RECALL_FOR_COMPLEX if source.name == "ComplEx" else RECALL,
             )
         else:
             mentions = TripleMentions.load(Path(resources), inverse_triples=inverse)
-        if str(encoder).lower() == "bilstm":
-            sizes = {"word_dim": word_dim, "hidden_dim": hidden_dim}
-            encoder_kwargs = {"word_vectors": word_vectors, **sizes, **(encoder_kwargs or {})}
-        entity_dim, relation_dim = _text_widths(source.model)
+        encoding = Encoding(encoder, encoder_kwargs or {}, word_vectors, word_dim, hidden_dim, resources)
+        make_side = encoding.paper_side if reader == "paper" else encoding.reader_side
+        text_side, encoder_settings = make_side(
+            triples_factory,
+            context.entities,
+            mentions,
+            Sizes(*_text_widths(source.model), mention_tokens, description_tokens),
+            attention=self.interaction_class.attention,
+        )
         interaction = self.interaction_class(
             triples_factory=triples_factory,
-            text=context.entities,
             base=source.model.interaction,
-            descriptions_kwargs={
-                "shape": entity_dim,
-                "encoder": encoder,
-                "encoder_kwargs": encoder_kwargs,
-                "max_tokens": description_tokens,
-                "vocabulary": None if resources is None else Vocabulary.load(Path(resources)),
-            },
+            text_side=text_side,
             mentions=mentions,
-            relation_dim=relation_dim,
             alpha=training_alpha,
             max_mentions=max_mentions,
-            max_tokens=mention_tokens,
         )
         super().__init__(
             triples_factory=triples_factory,
@@ -195,12 +203,12 @@ class ATE(StagedATE):
             negatives=negatives,
             fixed_alpha=alpha,
             per_relation=pretraining != "paper",  # the paper has a single α
-            reads_rejected=relation_filter == "auto",
+            reads_rejected=relation_filter == "auto" and reader == "paper",
             labelled=context.labelled_validation if task == "classification" else None,
             resume_directory=resume_directory,
             **kwargs,
         )
-        self.context, token_encoder = context, interaction.descriptions.encoder
+        self.context = context
         filter_name = relation_filter if isinstance(relation_filter, str) else type(mentions.relation_filter).__name__
         #: The options that rebuild the model from its resources, which hold the filter's own options.
         self.settings = {
@@ -208,8 +216,8 @@ class ATE(StagedATE):
             "base_kwargs": source.options,
             "pretraining": pretraining,
             "task": task,
-            "encoder": "Transformer" if isinstance(token_encoder, TransformerTokenEncoder) else "BiLSTM",
-            "encoder_kwargs": token_encoder.settings,
+            "reader": reader,
+            **encoder_settings,
             "relation_filter": filter_name,
             "max_mentions": max_mentions,
             "mention_tokens": mention_tokens,
@@ -226,9 +234,9 @@ class ATE(StagedATE):
         return f"settings={self.settings}, inputs={self._digest}"
 
     def save_resources(self, folder: Path) -> None:
-        """Write the mentions, their filter and the vocabulary into an existing folder."""
+        """Write the mentions, their filter and the vocabulary or word vectors into an existing folder."""
         self.mentions.save(folder)
-        self.interaction.descriptions.vocabulary.save(folder)
+        self.interaction.text_side.save(folder)
 
     @property
     def alpha(self) -> float:
@@ -256,18 +264,12 @@ class ATE(StagedATE):
         shown[:, : len(Kind)] = 0  # a sentence that passes the filter is shown even where it is not read
         owners, rows, swapped = self.interaction.offers(triples, shown)[:3]
         reasons = [Reasons({"structure": s, "text": score - s}, []) for s, score in zip(structure, scores, strict=True)]
-        descriptions = self.interaction.descriptions
         for position, owner in enumerate(owners):
             reasons[owner].sentences.append(self.mentions.mentions.evidence(rows[position], swapped[position]))
-            if reasons[owner].attention:
-                continue
-            head, _, tail = triples[owner].split(1)
-            mention = self.interaction.mention_tokens(rows[position, None], swapped[position, None])
-            texts = descriptions.tokens[head], mention, descriptions.tokens[tail]
-            weighed = self.interaction.pool(head, mention, tail)[1]
-            for role, tokens, weights in zip(("head", "mention", "tail"), texts, weighed, strict=True):
-                words = [descriptions.vocabulary.forms[token] for token in tokens[tokens != PADDING].tolist()]
-                reasons[owner].attention.append(Attention(role, words, weights[tokens != PADDING].tolist()))
+            if not reasons[owner].attention:
+                texts = self.interaction.text_side.weigh_words(rows[position], swapped[position])
+                for role, (words, weights) in zip(("head", "mention", "tail"), texts, strict=True):
+                    reasons[owner].attention.append(Attention(role, words, weights))
         return reasons
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import torch
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 from torch import Tensor
+from torch.nn import functional as F
 
 from pykeen_ate.arrays import look_up, pair_keys
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.edges import Edges
 from pykeen_ate.models.ate.mixing import TextMixing
-from pykeen_ate.nn.attention import TextVectors
+from pykeen_ate.nn.text_sides import TripleText
 from pykeen_ate.training.batches import ranking_loss, training_triples
 from pykeen_ate.training.mention_sampler import MentionNegativeSampler
 from pykeen_ate.training.sampler import SharedNegativeSampler
@@ -38,15 +39,21 @@ class ATEObjective:
       gradient. In most mentioned triples, the query's entity therefore gets the structural vector of another row's, and
       only the text can tell the answer. Pairs with a second edge, as under a symmetric relation, are not swapped: there
       the base predicts unseen triples well, and the text must not override it.
+
+    A text side that judges mentions also learns, by cross entropy, to tell the true triples' from the false ones'.
+    With ``"mentioned"`` it does without the paper's two corruptions, which hold a true mention against it.
+
+    :param known: the triples that are no negatives, shape ``(n, 3)``
     """
 
-    def __init__(self, model: TextMixing, negatives: str) -> None:
+    def __init__(self, model: TextMixing, negatives: str, known: Tensor) -> None:
         self.model, self.negatives, splits = model, negatives, model.splits
-        self.known = Edges(splits.training)
+        self._judges = model.interaction.text_side.judges_mentions
+        self.known = Edges(known)
         self.pairs, self.links = np.unique(pair_keys(*splits.training[:, ::2].T.numpy()), return_counts=True)
         self.entities = SharedNegativeSampler(mapped_triples=splits.training, num_negs_per_pos=_RANDOM_ENTITIES)
         self.sampler = MentionNegativeSampler(
-            mapped_triples=training_triples(splits.factory(splits.training, inverse_triples=model.use_inverse_triples)),
+            mapped_triples=training_triples(splits.factory(known, inverse_triples=model.use_inverse_triples)),
             mentions=model.mentions,
             num_entities=model.num_entities,
             num_relations=model.num_relations,
@@ -73,10 +80,11 @@ class ATEObjective:
         triples = torch.stack([positives, corrupted, positives], dim=1)
         usable = torch.stack([rows >= 0, corrupted[rows, sides] != positives[rows, sides], rows < 0], dim=1)
         if self.negatives == "mentioned":
-            negatives, found = self.sampler.mentioned_negatives(positives, sides)
+            negatives, found = self.sampler.mentioned_negatives(positives, sides, model.base.score_triples)
             triples, usable = torch.cat([triples, negatives], dim=1), torch.cat([usable, found], dim=1)
         text_rows, text = self._read(triples, usable)
         has_text = text_rows[:, 0] >= 0
+        judging = self._judging_loss(text_rows, text)
         text_rows[:, 1] = text_rows[:, 0]
         own = text_rows[has_text, 0]
         text_rows[has_text, 2] = own[torch.randperm(len(own), device=own.device)]
@@ -91,13 +99,13 @@ class ATEObjective:
             anchors = positives[rows, 2 - sides]
             anchors = torch.where(swapped, anchors.roll(1), anchors)
             triples[rows, :, 2 - sides] = anchors.unsqueeze(1)
-            usable[:, 1:3] &= ~swapped.unsqueeze(1)
+            usable[:, 1:3] &= ~(has_text if self._judges else swapped).unsqueeze(1)
             scores = self._score(triples, usable, text_rows, text, frozen=swapped)
             hard = self._hard_negatives(anchors, positives[:, 1], sides, shared)
             scores = torch.cat([scores, hard], dim=1)
             usable = torch.cat([usable, hard.isfinite() & has_text.unsqueeze(1)], dim=1)
         negative = scores[:, 1:]
-        return ranking_loss(
+        return judging + ranking_loss(
             model.loss,
             scores[:, :1],
             negative,
@@ -106,7 +114,14 @@ class ATEObjective:
             label_smoothing=label_smoothing,
         )
 
-    def _read(self, triples: Tensor, usable: Tensor) -> tuple[Tensor, TextVectors]:
+    def _judging_loss(self, text_rows: Tensor, text: TripleText) -> Tensor:
+        """Compute the cross entropy of the mentions' logits. Only the first column's triples are true."""
+        if not (self._judges and len(text.logits)):
+            return text.logits.new_zeros(())
+        rows, columns = (text_rows >= 0).nonzero(as_tuple=True)
+        return F.binary_cross_entropy_with_logits(text.logits[text_rows[rows, columns]], (columns == 0).float())
+
+    def _read(self, triples: Tensor, usable: Tensor) -> tuple[Tensor, TripleText]:
         """Read the true triples and the mentioned negatives. Give each cell's row of the text vectors, or -1."""
         wanted = usable.clone()
         wanted[:, 1:3] = False
@@ -117,7 +132,7 @@ class ATEObjective:
         text_rows[tuple(cells[mentioned].T)] = torch.arange(len(mentioned), device=triples.device)
         return text_rows, text
 
-    def _score(self, triples: Tensor, usable: Tensor, text_rows: Tensor, text: TextVectors, frozen: Tensor) -> Tensor:
+    def _score(self, triples: Tensor, usable: Tensor, text_rows: Tensor, text: TripleText, frozen: Tensor) -> Tensor:
         """Score the usable cells. The entity vectors of ``frozen`` rows get no gradient."""
         model, scores = self.model, torch.zeros(usable.shape, device=usable.device)
         for with_text in (False, True):

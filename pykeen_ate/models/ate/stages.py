@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from pykeen.trackers import ResultTracker
 from pykeen.typing import LABEL_TAIL, InductiveMode
@@ -11,23 +12,27 @@ from torch import Tensor
 from pykeen_ate.datasets import LabelledTriples
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.edges import Edges
+from pykeen_ate.graph.splits import sample_rows
 from pykeen_ate.models.ate.alpha import choose_alphas
 from pykeen_ate.models.ate.base import PresetBase, TrainedBase, copy_weights
 from pykeen_ate.models.ate.mixing import TextMixing
 from pykeen_ate.models.ate.objective import ATEObjective
 from pykeen_ate.models.staged import own_randomness
-from pykeen_ate.training.batches import SharedBatch
+from pykeen_ate.training.batches import SharedBatch, training_triples
 from pykeen_ate.training.optimizer import constrain_touched_rows
 from pykeen_ate.training.tracker import StageTracker
 
 __all__ = ["StagedATE"]
+
+_VALIDATION_TRIPLES = 1000
 
 
 class StagedATE(TextMixing):
     """The fitting half of ATE.
 
     1. :meth:`before_training` pretrains the base, once. A reset returns to those weights.
-    2. The caller's training loop fits the text encoders, on :class:`ATEObjective`.
+    2. The caller's training loop fits the text encoders, on :class:`ATEObjective`. Ours takes
+       its triples from :meth:`choose_triples`, and the preset stops it by :meth:`validation_loss`.
     3. :meth:`after_training` chooses α on the validation triples, if the weights have changed since it last did.
 
     Our loop calls the first and the last. PyKEEN's own loops cannot, so :meth:`_before_scoring` does it for them.
@@ -143,7 +148,31 @@ class StagedATE(TextMixing):
 
     @cached_property
     def _objective(self) -> ATEObjective:
-        return ATEObjective(self, self.negatives)
+        return ATEObjective(self, self.negatives, self.splits.training)
+
+    @cached_property
+    def _validation_objective(self) -> ATEObjective:
+        return ATEObjective(self, self.negatives, torch.cat([self.splits.training, self.splits.validation]))
+
+    def choose_triples(self, triples: Tensor) -> Tensor:
+        """Keep those of ``(n, 3)`` triples that have a mention, if any has. Only they can teach the text side.
+
+        The paper trains on all triples, and so does ``negatives="paper"``.
+        """
+        mentioned = np.unique(self.mentions.select(triples.cpu().numpy(), 1)[0])
+        return triples[mentioned] if len(mentioned) and self.negatives != "paper" else triples
+
+    @torch.no_grad()
+    def validation_loss(self) -> float:
+        """Compute the objective on a fixed sample of the mentioned validation triples, with fixed negatives."""
+        validation = self.splits.factory(self.splits.validation, inverse_triples=self.use_inverse_triples)
+        triples = sample_rows(self.choose_triples(training_triples(validation)), _VALIDATION_TRIPLES)
+        objective = self._validation_objective
+        self.eval()
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            torch.manual_seed(0)
+            shared = objective.entities.draw().to(self.device)
+            return float(objective(triples.to(self.device), shared, label_smoothing=0.0))
 
     def _is_held_out(self, triples: Tensor) -> Tensor:
         """Mark the model's own validation triples, which the caller's loop still offers as training triples."""
