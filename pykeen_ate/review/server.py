@@ -46,6 +46,7 @@ class ReviewServer:
         #: The whole address, with the token.
         self.url = self._guard.url
         self._connections: dict[int, wasyncore.dispatcher] = {}
+        self._signalling = threading.Lock()
         # waitress refuses a body of its limit, and ours is the largest that is taken.
         options = {"sockets": [listener], "threads": _THREADS, "max_request_body_size": MAX_REQUEST_BYTES + 1}
         self._server = waitress.create_server(self._guard, map=self._connections, **options)
@@ -76,5 +77,11 @@ class ReviewServer:
         if self._thread.is_alive():
             self._session.worker.stop()
             self._server.task_dispatcher.shutdown()
-            self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._connections))
+            # An earlier signal may wake the loop first. It must not close the trigger while we still write to it.
+            with self._signalling:
+                self._server.trigger.pull_trigger(self._close_connections)
             self._thread.join()
+
+    def _close_connections(self) -> None:
+        with self._signalling:
+            wasyncore.close_all(self._connections)

@@ -7,6 +7,7 @@ import os
 import queue
 import re
 import socket
+import time
 import urllib.parse
 import webbrowser
 from concurrent.futures import ThreadPoolExecutor
@@ -441,3 +442,18 @@ def test_bad_arguments_are_refused_at_the_start(predictor, decisions, tmp_path):
     decisions.write_text("head\trelation\ttail\nred fish\tis_a\tfish\n")
     with pytest.raises(InputError, match="no column 'decision'"):
         ReviewServer(predictor, decisions)
+
+
+def test_closing_survives_a_loop_that_wakes_early(serve):
+    server = serve().server
+    trigger = server._server.trigger
+    signal = trigger._physical_pull
+
+    def signal_late():
+        signal()  # as a request's thread may have done just before
+        time.sleep(0.2)
+        signal()
+
+    trigger._physical_pull = signal_late
+    server.close()
+    assert not server._thread.is_alive()
