@@ -33,9 +33,10 @@ class _Tower(nn.Module):
         with training_precision(self, hidden.device):
             if modulation:
                 hidden_scale, hidden_shift, scale, shift = modulation
-                hidden, direct = hidden * (1 + hidden_scale) + hidden_shift, direct * (1 + scale) + 0.1 * shift
+                hidden = torch.addcmul(hidden_shift, hidden, hidden_scale)
+                direct = torch.addcmul(shift, direct, scale)
             output = linear(F.gelu(hidden), self.output.weight, self.output.bias)
-            return F.normalize((direct + 0.2 * output).float(), dim=-1)
+            return F.normalize(torch.add(direct, output, alpha=0.2).float(), dim=-1)
 
 
 class Towers(nn.Module):
@@ -68,8 +69,11 @@ class Towers(nn.Module):
 
     def _finish_queries(self, hidden: Tensor, direct: Tensor, relations: Tensor) -> Tensor:
         # Each relation is in few batches, so its parameters take larger steps than the shared ones.
-        *modulation, temperature = (5 * F.embedding(relations, self.relations)).split(self._widths, dim=1)
-        return self.query_tower.finish(hidden, direct, modulation) * (math.log(15) + temperature).exp()
+        asked, positions = relations.unique(return_inverse=True)
+        hidden_scale, hidden_shift, scale, shift, temperature = (5 * self.relations[asked]).split(self._widths, dim=1)
+        tables = 1 + hidden_scale, hidden_shift, 1 + scale, 0.1 * shift, (math.log(15) + temperature).exp()
+        *modulation, sharpness = (F.embedding(positions, table) for table in tables)
+        return self.query_tower.finish(hidden, direct, modulation) * sharpness
 
     def candidates(self, entities: Tensor) -> Tensor:
         """Map text vectors, shape ``(candidates, text_dim)``, to unit vectors ``(candidates, dim)``."""

@@ -28,23 +28,25 @@ __all__ = [
     "unit_vectors",
 ]
 
-#: Beside the other sources, a base gains little from more training examples than the larger of these two numbers.
-_EXAMPLES, _EXAMPLES_PER_ENTITY = 2_700_000, 200
+#: Beside the other sources, a base gains little from more examples or negatives than these.
+_EXAMPLES, _NEGATIVES = 1_800_000, 512
 _FEWEST_EPOCHS = 5
 
 
 def base_config(
     name: str, options: Mapping[str, Any], splits: Splits, epochs: int | None, regularizer: Regularizer | None
 ) -> Config:
-    """Give the ``pipeline`` section that trains a base: its preset, with fewer epochs on a large graph.
+    """Give the ``pipeline`` section that trains a base: its preset, shortened on a large graph.
 
     :param options: the base's own, which take precedence over the preset's
     :param epochs: in place of the preset's
     """
-    enough = max(_EXAMPLES, _EXAMPLES_PER_ENTITY * splits.num_entities) / max(1, 2 * len(splits.training))
+    enough = _EXAMPLES / max(1, 2 * len(splits.training))
     most = max(_FEWEST_EPOCHS, round(enough))
     config = base_preset(name, splits.factory(splits.training), epochs=most, validation=splits.validation)
     config = with_epochs(config, epochs)
+    loop = config["training_loop_kwargs"]
+    loop["num_negatives"] = min(loop["num_negatives"], _NEGATIVES)
     config["model_kwargs"] = {**config["model_kwargs"], **options}
     if regularizer is not None:
         stock = model_resolver.lookup(config["model"].removeprefix("Fast"))
