@@ -48,6 +48,8 @@ _MASKED_SHARE, _MAX_MASKED = 0.06, 20_000
 _ENOUGH_INFERENCE_TRIPLES = 2000
 #: So many of a corpus's sentences are kept for each pair of entities.
 SENTENCES_PER_PAIR = 16
+#: The inference graph's episodes are then nearly all that the reranker learns from, so there are more of them.
+_INFERENCE_EPISODES = 10
 
 
 class TextFusion(FusionModel):
@@ -292,7 +294,7 @@ class TextFusion(FusionModel):
     def _inductive_lessons(self, rng: np.random.Generator) -> Iterator["Lesson"]:
         from pykeen_ate.fusion.training.fine_tuning import ENOUGH_TRIPLES, Lesson, link_episodes
 
-        for episode in link_episodes(self.graph, self.masked, ENOUGH_TRIPLES, rng):
+        for episode in link_episodes(self.graph, self.masked, ENOUGH_TRIPLES, rng, _INFERENCE_EPISODES):
             yield Lesson(episode, self.text)
         lacking = _ENOUGH_INFERENCE_TRIPLES - len(self.graph)
         if lacking > 0 and self.context.training_graph is not None:

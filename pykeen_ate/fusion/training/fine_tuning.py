@@ -15,6 +15,7 @@ from pykeen_ate.fusion.training.masking import Episode, curating_episode, link_e
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.logic import Logic
 from pykeen_ate.memory import release_memory
+from pykeen_ate.models.schedules import clip
 from pykeen_ate.progress import progress
 
 __all__ = ["Lesson", "Schedule", "curating_episodes", "fine_tune", "link_episodes", "minimise", "transductive_lessons"]
@@ -40,6 +41,8 @@ class Schedule(NamedTuple):
 
 
 FINE_TUNING = Schedule(epochs=3, batch_size=128, rate=2e-3, decay=1.0)
+#: A small graph gets smaller batches, so that an epoch has about so many steps.
+_STEPS_PER_EPOCH, _SMALLEST_BATCH = 64, 32
 
 
 class Lesson(NamedTuple):
@@ -89,7 +92,9 @@ def fine_tune(fusion: Fusion, lessons: Iterable[Lesson]) -> list[float]:
     losses = []
     if len(examples.features):
         reranker.standardise(examples.features, start=len(fusion.pretrained.reranker.names))
-        losses = minimise(reranker, lambda batch: examples.loss(reranker, batch), len(examples), FINE_TUNING)
+        batch_size = clip(len(examples) / _STEPS_PER_EPOCH, _SMALLEST_BATCH, FINE_TUNING.batch_size)
+        schedule = FINE_TUNING._replace(batch_size=batch_size)
+        losses = minimise(reranker, lambda batch: examples.loss(reranker, batch), len(examples), schedule)
     fusion.reranker.load_state_dict(reranker.state_dict())
     return losses
 
@@ -109,9 +114,11 @@ def transductive_lessons(logic: Logic, text: Text, masked: np.ndarray, rng: np.r
         yield Lesson(episode, text)
 
 
-def link_episodes(graph: Graph, missing: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[Episode]:
-    """Yield episodes that mask about ``count`` triples in all, of the same kind as the ``(n, 3)`` missing ones."""
-    for _ in range(MAX_EPISODES):
+def link_episodes(
+    graph: Graph, missing: np.ndarray, count: int, rng: np.random.Generator, limit: int = MAX_EPISODES
+) -> Iterator[Episode]:
+    """Yield up to ``limit`` episodes that mask about ``count`` triples in all, like the ``(n, 3)`` missing ones."""
+    for _ in range(limit):
         if count > 0 and len(graph):
             masked = mask_like(graph, missing, min(count, math.ceil(EPISODE_SHARE * len(graph))), rng)
             yield link_episode(graph, masked, rng)
