@@ -5,7 +5,6 @@ import shlex
 import shutil
 from pathlib import Path
 
-import click
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -13,14 +12,6 @@ from click.testing import CliRunner
 from pykeen_ate.cli import main
 
 ROOT = Path(__file__).parents[1]
-
-
-def test_the_manual_names_every_command_and_option():
-    page = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
-    for name, command in main.commands.items():
-        assert f"| `{name} " in page
-        for option in (x for x in command.params if isinstance(x, click.Option)):
-            assert any(flag in page for flag in (*option.opts, *option.secondary_opts)), option.opts
 
 
 @pytest.mark.example

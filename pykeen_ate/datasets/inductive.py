@@ -31,6 +31,14 @@ class InductiveTextDataset(TextDataset, InductiveDataset):  # type: ignore[overr
     PyKEEN's pipeline filters an evaluation by the triples of ``training``. So ``training`` is the *inference* graph,
     and the training graph travels in its metadata, where TextFusion and ZeroShotFusion find it. Any other model is
     trained on the inference graph, which makes its figures transductive.
+
+    ``inductive_inference``, ``inductive_validation`` and ``inductive_testing`` are other names for ``training``,
+    ``validation`` and ``testing``. ``transductive_training`` is the training graph, with the inference graph's relation
+    ids.
+
+    Without the pipeline, build the model on ``inductive_inference``. It needs no ``mode``. With ``mode="training"`` a
+    batch has the training graph's ids, and with any other the inference graph's. Our training loop and a loaded run
+    take no mode. ``inference_factory=`` is refused, since its ranks would be filtered wrongly.
     """
 
     transductive_training: TriplesFactory

@@ -50,6 +50,9 @@ def split_unseen_entities(
     The true triples of all splits are pooled. An entity is held out only if each remaining entity and each relation
     keeps a training triple. Entities without any triple are left out.
 
+    The inner dataset's own validation and test splits are 3% each. A corpus must be given as documents, which are
+    indexed again for the training entities.
+
     :param dataset: the graph and its text
     :param validation: the share of the entities to hold out for validation
     :param testing: the share of the entities to hold out for testing

@@ -2,6 +2,11 @@
 
 Two triples are *twins* if they state one fact, as ``a broader b`` and ``b narrower a`` do. A model that was trained on
 one of them need only remember it to predict the other.
+
+Twins come from declared inverses, or are counted. Two relations count as twins if over half of either one's triples,
+and at least three, have a twin. It takes more in a graph so dense that twins arise by chance. Counted twins entail
+nothing. Where a model holds out validation triples itself, it keeps counted twins together only if 95% of the triples
+have theirs, since otherwise they are among the links to predict.
 """
 
 import dataclasses

@@ -2,6 +2,9 @@
 
 That format mixed counted inverses with declared ones, and did not say which edges came from an ontology's classes.
 Where the run leaves this open, no rule applies, and the model judges.
+
+So such a run inherits edges only between terms with OBO ids, reverses an ontology's edges only in SKOS and between
+instances, and drops an inverse that its triples alone would have suggested. A run in format 1 has only its hierarchy.
 """
 
 import dataclasses

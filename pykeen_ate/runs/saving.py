@@ -1,4 +1,28 @@
-"""From a pipeline's result to a run on disk, and back."""
+"""From a pipeline's result to a run on disk, and back.
+
+===============================  ==============================================================================
+file                             content
+===============================  ==============================================================================
+run.json                         the format's version, the versions that wrote it, and each file's SHA-256
+model.json, weights.safetensors  the model's registered name, settings and weights
+resources/                       the text's vectors, sentences and indexes, and the encoder's name and revision
+entities, relations (.parquet)   ids and text; a row's position is its PyKEEN id
+training, validation, testing    the true triples, as Parquet tables of PyKEEN ids
+labelled_*.parquet               the true and false rows of a labelled split
+rejected.parquet                 the data's other false triples
+schema.json, given_splits.json   what the data declares, and which splits came with it
+held_out.safetensors             the validation triples that the model held out itself
+calibration.json                 thresholds and probabilities for ``classify``
+results.json, ranks.parquet      PyKEEN's results, and each test triple's ranks if ``DetailedRank`` gave them
+===============================  ==============================================================================
+
+A Hugging Face encoder's weights are saved only if they were tuned. ATE and AATE need the encoder again to load, and the
+other models only to read new text.
+
+A run can name only registered classes and no file, and symbolic links in it are refused, as is a newer format. When a
+run is replaced, other files at its top level are kept. If the process is killed meanwhile, the next command on that
+path puts the old run back, and the next save removes the hidden ``.unfinished`` folder beside it.
+"""
 
 import dataclasses
 import logging

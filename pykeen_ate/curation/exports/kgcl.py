@@ -2,6 +2,22 @@
 
 The commands are written for OAK's ``runoak apply``. It edits an OBO file line by line, and an RDF file with SPARQL
 updates, so the same change needs other commands for each, and each has changes that it cannot make.
+
+A merge gives the remaining term the duplicate's names as synonyms, and all its edges. The duplicate becomes obsolete. A
+request that duplicates a term only adds synonyms. KGCL cannot escape a single quote, so each is written as ``’``, with
+a warning. OAK adds ``{description="None"}`` to each edge that it creates in an OBO file.
+
+These changes are left out, because OAK 0.7 would fail on them or damage the file:
+
+- In any file: an equivalence; an id that is a full IRI, or has a space or a quote; the removal of an edge that a
+  logical definition states.
+- In OBO: a change to a term that has no stanza; the merge of a term that is used in ``intersection_of``, ``union_of``,
+  ``disjoint_from``, a domain or range, a qualified axiom or a metadata relation.
+- In RDF: a new term; the merge of an old term; an edge that is no subclass axiom or existential restriction; the
+  removal of a restriction; any term or relation outside the OBO Foundry's namespace.
+
+A run from version 0.2.0 does not know how its file is written, and gets the commands for a plain OBO file, with a
+warning. ``pykeen-ate update`` with the same file gives a run that knows.
 """
 
 import collections

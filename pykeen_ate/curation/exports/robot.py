@@ -1,4 +1,13 @@
-"""New terms and edges as a template for ``robot template``."""
+"""New terms and edges as a template for ``robot template``.
+
+- The hierarchy becomes ``SC %``, and another relation ``SC 'part of' some %``. Individuals get ``TI`` and ``I``
+  columns. A SKOS concept gets SKOS's labels and ``AI`` columns.
+- Each equivalence has a row of its own, since ROBOT intersects those in one row.
+- Values are separated by ``|``, or by another character if a value has one.
+- Every id must be an IRI or have a prefix. One whose prefix is from the ontology's ``idspace`` is written in full.
+- A new term is left out if one of its texts starts with ``=``, ``+``, ``-`` or ``@``, because a spreadsheet would run
+  that as a formula.
+"""
 
 import csv
 import io

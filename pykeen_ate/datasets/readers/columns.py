@@ -1,4 +1,25 @@
-"""The roles that a table's columns can play, the headers that usually mean each, and the user's own choice."""
+"""The roles that a table's columns can play, the headers that usually mean each, and the user's own choice.
+
+Letter case, spaces and punctuation in a header are ignored. A role's own name outranks its other headers, such as
+these:
+
+===========  =================================================================================================
+role         other headers
+===========  =================================================================================================
+head         subject, source, from, child, head_id
+relation     predicate, relationship, property, link, interaction, type, and label if it holds no truth values
+tail         object, target, to, parent, tail_id
+label        labels, truth, is_true, ground_truth
+id           entity, identifier, iri, curie, term id, class id
+name         label, title, term, term name, preferred label, full name
+description  definition, gloss, comment, text
+aliases      synonyms, exact synonyms, alt_labels
+type         category
+===========  =================================================================================================
+
+Without a table of entities, ``x_name`` and ``x_type`` beside the ids in ``x``, ``x_id`` or ``x_index`` give the roles
+``head_name``, ``head_type``, ``tail_name`` and ``tail_type``, if both ends have them.
+"""
 
 import collections
 import difflib

@@ -1,4 +1,8 @@
-"""The text files of KG-BERT's layout (Yao et al. 2019), which most papers on graphs with text use."""
+"""The text files of KG-BERT's layout (Yao et al. 2019), which most papers on graphs with text use.
+
+These are ``entity2text.txt``, ``entity2textlong.txt`` and ``relation2text.txt``. Where the ids are WordNet's offsets,
+"name, gloss" is split at its first comma. Text for an entity that is in no triple is counted and not kept.
+"""
 
 import re
 from pathlib import Path

@@ -1,4 +1,15 @@
-"""Cells that say whether a triple is true."""
+"""Cells that say whether a triple is true.
+
+A triple is false if its ``label`` says so, or if its ``negated`` is true. A column of another name that holds mostly
+truth values is refused until ``--columns`` says what it means. False triples are kept in these places:
+
+- ``dataset.labelled["testing"]`` has every row of a test file with false ones.
+- ``dataset.labelled["validation"]`` has every row of a validation file in which at least a quarter are false.
+  Thresholds fitted on fewer would call nearly everything true, so false triples are then sampled.
+- A split that is held out of the training file gets its share of that file's false triples, if they make such a
+  quarter.
+- ``dataset.rejected`` has all others.
+"""
 
 import collections
 import re

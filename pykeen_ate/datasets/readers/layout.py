@@ -1,4 +1,12 @@
-"""Which of a user's files hold what, and which reader reads them."""
+"""Which of a user's files hold what, and which reader reads them.
+
+Letter case in a file's name does not matter. The triples may also be in ``relationships.*``, ``*_edges.*`` or a
+folder's only ontology, and the entities in ``*_nodes.*``. Of a workbook whose sheets have other names, the one with the
+best-known header is read.
+
+Cells of a CSV file may be quoted. In TSV, quotes are text, unless the whole file is quoted as pandas and spreadsheets
+do it. The white space around an id is dropped, and the composed and decomposed spellings of a letter give one id.
+"""
 
 import dataclasses
 import os

@@ -1,4 +1,8 @@
-"""Neo4j's import files, which are known by their headers: their names are free, and there may be many."""
+"""Neo4j's import files, which are known by their headers: their names are free, and there may be many.
+
+The headers are ``:START_ID``, ``:END_ID``, ``:TYPE`` and ``:ID``, and ``:LABEL`` is a type. Id spaces stay apart: ``1``
+under ``:ID(Person)`` becomes ``Person:1``. ``roles_header.csv`` heads ``roles.csv`` or ``roles-part1.csv``.
+"""
 
 import dataclasses
 import re

@@ -1,4 +1,36 @@
-"""What the readers of ontologies share, so that an ontology gives the same graph in every format."""
+"""What the readers of ontologies share, so that an ontology gives the same graph in every format.
+
+=============  =================  ==========================================================================
+becomes        OBO                RDF
+=============  =================  ==========================================================================
+is_a           is_a               rdfs:subClassOf
+instance_of    instance_of        rdf:type with one of the file's classes
+equivalent_to  equivalent_to      owl:equivalentClass, owl:sameAs
+other edges    relationship,      links between IRIs; restrictions with owl:someValuesFrom, owl:hasValue or
+               intersection_of    a cardinality of at least one, also inside owl:intersectionOf
+name           name               skos:prefLabel, rdfs:label, schema:name, foaf:name, dc:title
+description    def, else comment  obo:IAO_0000115, skos:definition, dc:description, schema:description,
+                                  rdfs:comment, skos:scopeNote
+aliases        synonym            skos:altLabel, skos:hiddenLabel, schema:alternateName, oboInOwl's synonyms
+left out       is_obsolete        owl:deprecated
+=============  =================  ==========================================================================
+
+The first name and description count, and a further name is an alias. Text in the chosen ``language`` comes first, then
+its regional varieties, and then text with no tag or with ``mul``. An edge to an obsolete term leads to its replacement,
+if it has exactly one.
+
+An edge says that every such thing has such a link. So these give no edge, and are counted: a cardinality that allows
+none, ``all_only`` and ``owl:allValuesFrom``, a conditional axiom (``gci_relation``), other class expressions, and
+metadata.
+
+An OBO Foundry IRI becomes an id such as ``GO:0008150``, and a property with a shorthand gets that id, such as
+``part_of``. ``obo/go#X`` becomes ``X`` unless another ontology's ``X`` is in the file. Other IRIs stay whole.
+
+The declarations come from the axioms on transitive, inverse, symmetric, asymmetric, irreflexive and acyclic relations,
+domains, ranges and disjoint classes, and from alternative and replaced ids. An OBO relationship without
+``is_class_level`` is inherited, and so is an OWL restriction, but a plain RDF statement is not. OBO Graph JSON cannot
+say what is transitive or disjoint.
+"""
 
 import collections
 import dataclasses

@@ -2,6 +2,11 @@
 
 ``biolink:affects`` with the qualified predicate ``biolink:causes``, the object's direction ``increased`` and its
 aspect ``activity`` becomes the relation ``biolink:affects/causes_increased_activity``.
+
+The qualifiers that count are ``qualified_predicate``, ``causal_mechanism_qualifier``, and the subject's and the
+object's ``direction``, ``aspect``, ``form_or_variant``, ``part`` and ``derivative``. Those of context, such as a
+tissue, are not used, since the triple holds without them. A row that is negated in such a context is left out and
+counted. ``--columns qualifier=COLUMN``, once for each column, chooses others, and ``--columns qualifier=`` reads none.
 """
 
 import functools

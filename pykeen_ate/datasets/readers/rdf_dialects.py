@@ -1,4 +1,8 @@
-"""SKOS-XL and Wikidata, restated in the plain RDF that the reader knows."""
+"""SKOS-XL and Wikidata, restated in the plain RDF that the reader knows.
+
+SKOS-XL's labels become their concepts' names and aliases. A Wikidata dump gives its items with their text and their
+truthy claims about other items, and a merged item's id leads to its successor.
+"""
 
 import collections
 import re

@@ -1,4 +1,9 @@
-"""A table of names and descriptions, for entities or relations, and what it declares about them."""
+"""A table of names and descriptions, for entities or relations, and what it declares about them.
+
+If the first column is ``name``, the names serve as ids. A list may also be written as JSON or pandas write it. An id
+with two different texts is an error. So is a table that shares less than half of its ids with the graph (or of the
+graph's, if that is smaller), or that covers less than 1% of the graph.
+"""
 
 import ast
 import contextlib

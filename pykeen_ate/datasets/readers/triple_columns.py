@@ -1,4 +1,11 @@
-"""Which columns of a table hold the head, the relation and the tail."""
+"""Which columns of a table hold the head, the relation and the tail.
+
+- In a KGX export, ``predicate`` is the relation, also beside ``relation``.
+- In a Gephi export, ``Type`` holds directions, and ``Label`` or ``Kind`` is the relation. A relation whose edges are
+  all ``Undirected`` is symmetric.
+- Under ``child`` and ``parent``, the child is the head of ``is_a`` and its like. For any other ``--relation``,
+  ``--columns`` must say which is the head.
+"""
 
 import collections
 import itertools
