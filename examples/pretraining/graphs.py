@@ -21,6 +21,8 @@ ONTOLOGIES = {
     "XLMOD.obo.gz": (),
     "unit.obo.gz": (),
 }
+#: The ontologies of which the data folder has two releases. The reranker never sees them.
+RELEASED = ("pato", "eco", "psi_ms", "envo")
 #: The training graphs of Freebase's splits hold only training triples of FB15k-237.
 GRAIL = {"Freebase": ("fb237_v1", "fb237_v2", "fb237_v3"), "NELL": ("nell_v1", "nell_v2", "nell_v3", "nell_v4")}
 
@@ -32,6 +34,7 @@ class Sample:
     name: str
     family: str
     entities: TextTable
+    relations: TextTable
     logic: Logic
 
 
@@ -46,7 +49,7 @@ def _cut(name: str, family: str, dataset: TextDataset, triples: np.ndarray) -> S
     triples = triples.copy()
     triples[:, ::2] = numbers.reshape(-1, 2)
     table = TextTable(dataset.entities[entity] for entity in entities)
-    return Sample(name, family, table, _logic(dataset, table, triples))
+    return Sample(name, family, table, dataset.relations, _logic(dataset, table, triples))
 
 
 def _branches(path: Path, roots: tuple[str, ...]) -> Iterator[Sample]:
@@ -80,6 +83,12 @@ def readers(data: Path, ontologies: Path) -> Iterator[Callable[[], Iterator[Samp
         yield from (functools.partial(_training_split, data / "grail" / name, family) for name in names)
 
 
+def releases(data: Path, name: str) -> tuple[Sample, Sample]:
+    """Read the older and the newer release of one of :data:`RELEASED`."""
+    older, newer = (next(_branches(path, ())) for path in sorted(data.glob(f"releases/{name}_*.obo.gz")))
+    return older, newer
+
+
 def with_twins(sample: Sample) -> Sample:
     """Give a copy with what the graphs have too little of: symmetric relations, and one that is another's inverse.
 
@@ -95,4 +104,4 @@ def with_twins(sample: Sample) -> Sample:
     twins = np.concatenate([symmetric[:, ::-1], inverse])
     triples = np.concatenate([graph.triples, alike, twins[rng.random(len(twins)) < 0.92]])
     logic = sample.logic.over(Graph(triples, graph.num_entities, 2 * graph.num_relations + 1))
-    return Sample(f"{sample.name} with twins", sample.family, sample.entities, logic)
+    return dataclasses.replace(sample, name=f"{sample.name} with twins", logic=logic)

@@ -54,6 +54,13 @@ def _write_proposals(output: Output, table: "pd.DataFrame", *first_columns: str)
         click.echo("There is nothing to propose.", err=True)
 
 
+def _say_what_to_expect(table: "pd.DataFrame") -> None:
+    if len(table):
+        likely, expected = (table["probability"] >= 0.5).sum(), table["probability"].sum()
+        words = f"Expect to accept about {expected:.0f} of {len(table):,} row(s)."
+        click.echo(f"{words} Likelier than not: {likely or 'none'}.", err=True)
+
+
 @click.command()
 @run_argument
 @click.option("--head", metavar="ID", multiple=True, help="Predict this entity's tails. May be repeated.")
@@ -91,14 +98,14 @@ def predict(output: Output, **query: Any) -> None:
 @click.command()
 @run_argument
 @click.argument("triples", type=PATH)
-@click.option("--true-share", type=float, help="The share of true triples that the probabilities assume.")
+@click.option("--true-share", type=float, help="The share of true triples in the table, if you know it.")
 @_asks_a_run
 def classify(predictor: "Predictor", output: Output, triples: Path, true_share: float | None) -> None:
     """Say whether each triple of a table is true."""
     table = predictor.classify(triples, true_share=true_share, columns=click.get_current_context().params["columns"])
     output.write_table(table)
-    share = true_share or predictor.calibration.true_share
-    click.echo(f"The probabilities assume that {100 * share:.3g}% of the triples are true.", err=True)
+    if (share := table.attrs["true_share"]) is not None:
+        click.echo(f"The probabilities assume that {100 * share:.3g}% of the triples are true.", err=True)
     if "label" in table and len(right := (table["label"] == table["prediction"]).dropna()):
         click.echo(f"Accuracy: {right.mean():.3f}, on {len(right):,} labelled row(s)", err=True)
 
@@ -108,14 +115,18 @@ def classify(predictor: "Predictor", output: Output, triples: Path, true_share: 
 @click.option("--relation", metavar="ID", multiple=True, help="Suggest triples of this relation only.")
 @click.option("--under", metavar="ID", multiple=True, help="Suggest triples about this term's branch only.")
 @click.option("--type", metavar="TYPE", multiple=True, help="Suggest only triples with an end of this type or class.")
-@click.option("--top", "k", type=COUNT, default=100, help="How many triples to list.")
+@click.option(
+    "--top", "k", type=COUNT, help="How many triples to list. By default up to 100 that are not too unlikely."
+)
 @click.option("--include-entailed", is_flag=True, help="Also list triples that follow from the stated ones.")
 @click.option("--exclude-test/--include-test", default=True, help="Include test facts to measure precision.")
 @max_queries_option
 @_asks_a_run
 def suggest(predictor: "Predictor", output: Output, **options: Any) -> None:
     """List the likeliest missing triples, with evidence."""
-    _write_proposals(output, predictor.suggest(**options))
+    table = predictor.suggest(**options)
+    _write_proposals(output, table)
+    _say_what_to_expect(table)
 
 
 @click.command()
@@ -152,7 +163,9 @@ def place(predictor: "Predictor", output: Output, requests: Path, k: int) -> Non
 
 @click.command()
 @run_argument
-@click.option("--top", "k", type=COUNT, default=200, help="How many findings to list.")
+@click.option(
+    "--top", "k", type=COUNT, help="How many findings to list. By default up to 200 that are not too unlikely."
+)
 @click.option(
     "--finding",
     type=click.Choice(["cycle", "disjoint", "conflict", "unlikely", "duplicate", "redundant"], case_sensitive=False),
@@ -164,6 +177,7 @@ def audit(predictor: "Predictor", output: Output, **options: Any) -> None:
     """List edges that may be wrong, and likely duplicates."""
     table = predictor.audit(**options)
     _write_proposals(output, table, "finding")
+    _say_what_to_expect(table[table["finding"] != "redundant"])
     for finding, count in table.attrs["found"].items():
         if (listed := (table["finding"] == finding).sum()) < count and finding in (options["finding"] or [finding]):
             click.echo(

@@ -34,7 +34,7 @@ from pykeen_ate.curation.exports import Export, export
 from pykeen_ate.curation.pages.surroundings import Surroundings
 from pykeen_ate.curation.proposing import audit, placement, suggestions
 from pykeen_ate.curation.proposing.requests import read_requests
-from pykeen_ate.curation.proposing.suggestions import MAX_QUERIES
+from pykeen_ate.curation.proposing.suggestions import MAX_QUERIES, MIN_PROBABILITY
 from pykeen_ate.curation.reading.proposals import read
 from pykeen_ate.curation.reporting.assessment import Assessment
 from pykeen_ate.curation.reporting.report import render_report
@@ -218,8 +218,9 @@ class BasePredictor:
         supplied is not read.
 
         :param triples: a file, a DataFrame, or ``(head, relation, tail)`` tuples or dictionaries; each may have a label
-        :param true_share: the share of true triples that ``probability`` assumes for the other rows; by default that
-            of the validation examples, ``calibration.true_share``. It does not move ``prediction``.
+        :param true_share: the share of true triples among the other rows, if you know it. Their ``probability`` then
+            follows from that and their score. By default it is that of :meth:`suggest`, unless your validation split
+            has labels, which give the share. ``prediction`` depends on the score alone.
         :param columns: which column plays which role, where the headers do not say: ``"head=from,tail=to"``
         :returns: the ids, ``score``, ``prediction`` (1 or -1), ``probability``, the names, ``known`` and ``logic`` as
             in :meth:`predict`, the ``reason`` for a verdict that is not the score's, and the input's ``label``
@@ -228,9 +229,12 @@ class BasePredictor:
         found, labels, _ = find_triples(triples, knowledge, columns)
         if self.graph.held_out(self.model)[1] is None and not isinstance(self.model, FusionModel):
             logger.warning("The run has no validation triples, so its thresholds are probably too strict.")
+        if true_share is None and "validation" in self.graph.labelled:
+            true_share = self.calibration.true_share
         judged = verdicts.classify(knowledge, self.calibration, found, true_share)
         words = {name: judged.pop(name) for name in ("logic", "reason")}
         table = knowledge.tabulate(found, **judged).assign(known=self._know().known(found), **words)
+        table.attrs["true_share"] = true_share
         return table if labels is None else table.assign(label=labels)
 
     def explain(self, head: str, relation: str, tail: str) -> Explanation:
@@ -242,7 +246,7 @@ class BasePredictor:
 
     def suggest(
         self,
-        k: int = 100,
+        k: int | None = None,
         *,
         relation: OneOrMore | None = None,
         under: OneOrMore | None = None,
@@ -256,6 +260,7 @@ class BasePredictor:
 
         The list can be accepted as a whole: it breaks no rule of the graph, and no row follows from the others.
 
+        :param k: how many to list. By default at most 100, and none with a probability below 0.05.
         :param relation: list triples of these relations only
         :param under: list only triples about these terms and those below them
         :param type: list only triples whose head or tail has one of these types, or lies below such a class
@@ -265,6 +270,7 @@ class BasePredictor:
         :param decisions: as for :meth:`set_decisions`, for this call only
         :returns: a table of at most ``k`` proposals
         """
+        k, min_probability = (100, MIN_PROBABILITY) if k is None else (k, 0.0)
         _check_positive(k=k, max_queries=max_queries)
         knowledge = self._know(decisions, with_test=exclude_test)
         relations = [knowledge.relation_names.find(name) for name in as_list(relation)]
@@ -282,6 +288,7 @@ class BasePredictor:
             involving=involving,
             include_entailed=include_entailed,
             max_queries=max_queries,
+            min_probability=min_probability,
         )
         return proposal_table(rows)
 
@@ -335,20 +342,27 @@ class BasePredictor:
         return table
 
     def audit(
-        self, k: int = 200, *, finding: OneOrMore | None = None, decisions: DecisionSources | None = None
+        self,
+        k: int | None = None,
+        *,
+        finding: OneOrMore | None = None,
+        decisions: DecisionSources | None = None,
     ) -> pd.DataFrame:
         """List stated edges that may be wrong or needless, and entities that look like duplicates.
 
+        :param k: how many to list. By default at most 200, and no guess with a probability below 0.05.
         :param finding: list only these of ``cycle``, ``disjoint``, ``conflict``, ``unlikely``, ``duplicate`` and
             ``redundant``
         :param decisions: as for :meth:`set_decisions`, for this call only
         :returns: a table of at most ``k`` proposals, with some of each kind that was found. ``attrs["found"]`` counts
             the findings that rest on a rule, whether listed or not.
         """
+        k, min_probability = (200, MIN_PROBABILITY) if k is None else (k, 0.0)
         _check_positive(k=k)
         if unknown := set(as_list(finding)).difference(audit.FINDINGS):
             raise InputError(f"There is no finding {unknown.pop()!r}. Choose among {', '.join(audit.FINDINGS)}.")
-        rows, counts = audit.audit(self._know(decisions), k, [*dict.fromkeys(as_list(finding))] or audit.FINDINGS)
+        findings = [*dict.fromkeys(as_list(finding))] or audit.FINDINGS
+        rows, counts = audit.audit(self._know(decisions), k, findings, min_probability)
         table = proposal_table(rows)
         table.attrs["found"] = counts
         return table

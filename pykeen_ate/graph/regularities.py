@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pykeen_ate.arrays import look_up, pack
+from pykeen_ate.arrays import has_keys, look_up, pack
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.reach import Reach
@@ -14,6 +14,8 @@ __all__ = ["Regularities"]
 
 #: Long cycles are not looked for in a relation that has more than this share of its triples on cycles.
 MAX_SHARE_ON_CYCLES = 0.1
+#: A relation keeps to its pairs of types if it has so many triples for each, on average.
+_OFTEN = 10
 
 
 class Regularities:
@@ -43,6 +45,15 @@ class Regularities:
         measures = self._closes_cycle, self._self_link, self._unusual_types
         values = (measure(triples).astype(np.float32) for measure in measures)
         return dict(zip(self.FEATURES, values, strict=True))
+
+    def never_joins(self, triples: np.ndarray) -> np.ndarray:
+        """Mark those of ``(n, 3)`` triples whose relation joins other types often, and these two never."""
+        found = np.zeros(len(triples), dtype=bool)
+        if len(self._types):
+            stated_keys, _, mean_counts = self._type_counts
+            is_typed, keys = self._type_keys(triples)
+            found[is_typed] = ~has_keys(stated_keys, keys) & (mean_counts[triples[is_typed, 1]] >= _OFTEN)
+        return found
 
     def _count(self, relations: np.ndarray) -> np.ndarray:
         return np.bincount(relations, minlength=self._graph.num_relations)

@@ -97,6 +97,13 @@ class FrozenText(Representation):
         self.vectorizer.to(self.vectors.device)  # the encoder is no submodule, so that PyKEEN cannot reset it
         return self
 
+    def by_view(self, indices: np.ndarray) -> dict[str, Tensor]:
+        """Give each view's centred vectors of some records, shape ``(n, dim)``, as far as they were kept."""
+        rows = self.vectors[indices].float()
+        rows = rows @ self.basis.T if self.basis.numel() else rows
+        dim = self.means.shape[-1]
+        return {view: rows[:, number * dim : (number + 1) * dim] for number, view in enumerate(self.views)}
+
     def digest(self) -> str:
         """Hash the vectors, which are not in the state dict, so that a checkpoint of other text is not resumed."""
         return hashlib.sha256(self.vectors.cpu().contiguous().numpy().data).hexdigest()[:16]

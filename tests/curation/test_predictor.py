@@ -92,7 +92,7 @@ def test_classify_keeps_the_rows_and_agrees_with_the_evaluator(name, dataset, lo
     predictor, triples = loaded(name), dataset.testing.triples.tolist()
     predictor = copy.copy(predictor)
     predictor.remove_triples(dataset.validation.triples)  # which the evaluated model does not see
-    table = predictor.classify([*triples, triples[0]])
+    table = predictor.classify([*triples, triples[0]], true_share=predictor.calibration.true_share)
     assert table[["head", "relation", "tail"]].to_numpy().tolist() == [*triples, triples[0]]
     expected = TripleClassificationEvaluator(dataset).evaluate(predictor.model, dataset.testing.mapped_triples)
     is_scored = table["logic"][:-1] == ""

@@ -7,6 +7,7 @@ import pytest
 
 from pykeen_ate.arrays import unpack
 from pykeen_ate.fusion import Text, source_resolver
+from pykeen_ate.fusion.advice.findings import Context
 from pykeen_ate.fusion.advice.survey import Survey
 from pykeen_ate.fusion.fusion import Fusion
 from pykeen_ate.fusion.pretrained import Pretrained
@@ -26,7 +27,7 @@ def survey():
     text = Text(TextTable(TextRecord(str(n), name) for n, name in enumerate(names)))
     graph = Graph([(n, 0, HUB) for n in range(1, LACKING)], len(names), 1)
     fusion = Fusion([*map(source_resolver.make, COUNTED)], Pretrained.load(), 1)
-    return Survey(fusion, Logic(graph, Schema(), {}, {"above": 0}), text)
+    return Survey(fusion, Context(Logic(graph, Schema(), {}, {"above": 0}), text))
 
 
 @pytest.fixture
@@ -55,3 +56,15 @@ def test_a_link_to_a_hub_is_looked_for_from_its_other_end_within_the_limit(surve
     assert len(set(keys)) == len(keys) <= limit
     assert not unpack(keys)[1].any()
     assert [LACKING, 0, HUB] in survey.ask(extractor, np.sort(keys)).edges.tolist()
+
+
+def test_a_parent_edge_is_masked_together_with_its_twin():
+    text = Text(TextTable(TextRecord(str(n), name) for n, name in enumerate(NAMES[:LACKING])))
+    parents = np.array([(n, 0, n // 3) for n in range(1, LACKING)])
+    graph = Graph(np.concatenate([parents, parents[:, ::-1] + [0, 1, 0]]), LACKING, 2)
+    logic = Logic(graph, Schema(broader=("is_a",)), {}, {"is_a": 0, "has kind": 1})
+    survey = Survey(None, Context(logic, text))
+    assert len(survey.parent_edges) == len(parents)
+    of_parents, of_twins = (survey.folds(survey.as_asked(graph.triples[graph.triples[:, 1] == x])) for x in (0, 1))
+    assert len(set(of_parents)) > 1
+    assert of_parents.tolist() == of_twins.tolist()

@@ -1,4 +1,4 @@
-"""The line of evidence beside a proposal: a sentence, a similar entity with the same edge, or a short path."""
+"""The line of evidence beside a proposal: a sentence that supports it, a like case, a short path, or none."""
 
 from collections.abc import Sequence
 
@@ -10,14 +10,19 @@ from pykeen_ate.fusion.spaces import row_products
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.proofs import Triple
 from pykeen_ate.mentions import Evidence, Kind
-from pykeen_ate.mentions.negation import is_negated
 from pykeen_ate.text.table import TextRecord
 
-__all__ = ["definition", "find_evidence", "origin", "present_parents", "short_paths", "why"]
+__all__ = ["definition", "find_evidence", "find_objections", "origin", "present_parents", "short_paths", "why"]
 
 MAX_PATHS, _MAX_PARENTS, _MAX_QUOTED = 3, 4, 200
 #: How many entities with the same edge are compared with the proposed one, and the least similarity worth naming.
 _MAX_PEERS, _MIN_LIKENESS = 200, 0.2
+#: A sentence supports an edge if at least this share of those like it go with its relation: in the hierarchy, where
+#: definitions name many terms that are no parents, and elsewhere.
+_MIN_CUE_RATES = 0.25, 0.05
+#: A path is a reason if paths raise the edge's logit by at least this much.
+_MIN_LIFT = 0.5
+_OF_LIKE_CASES = ("meaning", "words", "spelling", "neighbours")
 
 
 def why(knowledge: Knowledge, triple: Triple) -> str:
@@ -63,25 +68,62 @@ def present_parents(knowledge: Knowledge, entity: int) -> str:
 
 
 def find_evidence(knowledge: Knowledge, triples: np.ndarray) -> list[str]:
-    """Give a line for each of ``(n, 3)`` triples: the best evidence that there is, and the present parents."""
+    """Give a line for each of ``(n, 3)`` triples: the best reason for it, and the present parents.
+
+    That is a sentence that supports it, or else a like case or a path, whichever weighed more.
+    """
+    if not len(triples):
+        return []
     lines, edges = [], knowledge.logic.upward_edges(triples)
-    found = zip(as_triples(triples), _best_sentences(knowledge, triples), _like_cases(knowledge, edges), strict=True)
-    for (triple, sentence, like_case), lower in zip(found, edges[:, 0].tolist(), strict=True):
+    sentences, like_cases = _best_sentences(knowledge, triples), _like_cases(knowledge, edges)
+    paths = _weighty_paths(knowledge, triples, sentences, like_cases)
+    for row, triple in enumerate(as_triples(triples)):
         head, _, tail = knowledge.records(triple)
-        support = like_case if sentence is None else f"{sentence.text} ({origin(sentence, head, tail)})."
-        support = support or next((f"{path}." for path in short_paths(knowledge, triple[0], triple[2])), "")
-        support = support or f"No sentence names both. {definition(tail)}".strip()
-        lines.append(f"{support} {present_parents(knowledge, lower)}".strip())
+        if (sentence := sentences[row]) is not None:
+            support = f"{sentence.text} ({origin(sentence, head, tail)})."
+        else:
+            support = paths.get(row) or like_cases[row] or f"There is no reason but likeness. {definition(tail)}"
+        lines.append(f"{support.strip()} {present_parents(knowledge, int(edges[row, 0]))}".strip())
     return lines
 
 
+def find_objections(knowledge: Knowledge, triples: np.ndarray) -> list[str]:
+    """Quote for each of ``(n, 3)`` triples a definition that denies it, if there is one."""
+    context, edges = knowledge.advisor.context, knowledge.logic.upward_edges(triples)
+    owners, rows, swapped = context.text.mentions.find(edges[:, 0], edges[:, 2])
+    denies = context.definitions.denies(rows) & ~swapped & ~context.is_denial[edges[owners, 1]]
+    found = {owner: knowledge.entities[edges[owner, 0]] for owner in owners[denies].tolist()}
+    return [f"Its text denies it. {definition(found[row])}" if row in found else "" for row in range(len(triples))]
+
+
+def _weighty_paths(
+    knowledge: Knowledge, triples: np.ndarray, sentences: Sequence[Evidence | None], like_cases: Sequence[str]
+) -> dict[int, str]:
+    """Give a path for those rows without a sentence in which paths counted, and for more than a like case did."""
+    rows = [row for row, sentence in enumerate(sentences) if sentence is None]
+    paths = {row: own[0] for row in rows if (own := short_paths(knowledge, *triples[row, ::2].tolist()))}
+    for row, reasons in zip([*paths], knowledge.advisor.explain(triples[[*paths]]) if paths else (), strict=True):
+        lifts = reasons.contributions
+        rivals = [lifts.get(name, np.inf) for name in _OF_LIKE_CASES] if like_cases[row] else []
+        if lifts.get("paths", _MIN_LIFT) < max([_MIN_LIFT, *rivals]):
+            del paths[row]
+    return {row: f"A path: {path}." for row, path in paths.items()}
+
+
 def _best_sentences(knowledge: Knowledge, triples: np.ndarray) -> list[Evidence | None]:
-    """Choose among the sentences that name both ends. "non-X" and "anti-X" are no support for X."""
-    mentions = knowledge.advisor.text.mentions
-    lower, _, upper = knowledge.logic.upward_edges(triples).T
+    """Choose among the sentences that name both ends in a way that goes with the relation, and deny neither."""
+    context, edges = knowledge.advisor.context, knowledge.logic.upward_edges(triples)
+    mentions, definitions, (lower, relations, upper) = context.text.mentions, context.definitions, edges.T
     owners, rows, swapped = mentions.find(triples[:, 0], triples[:, 2])
+    is_upward, named = np.isin(relations, knowledge.logic.upward), np.unique(owners)
+    has_cue = np.zeros(len(triples), dtype=bool)
+    has_cue[named] = knowledge.advisor.has_cue(edges[named], np.where(is_upward[named], *_MIN_CUE_RATES))
+    names_kind = (definitions.opens(rows) | definitions.ends_name(rows)) & (mentions.first[rows] == lower[owners])
+    is_kept = has_cue[owners] & (~definitions.is_negated(rows) | context.is_denial[relations[owners]])
+    # Where some sentence says that the term is a kind of the other, no other is needed.
+    names_kind &= is_upward[owners]
+    is_kept = np.where(np.isin(owners, owners[names_kind]), names_kind, is_kept)
     sentences: list[list[Evidence]] = [[] for _ in triples]
-    is_kept = ~is_negated(mentions.subset(rows)) if len(rows) else np.zeros(0, dtype=bool)
     for owner, row, is_swapped in zip(owners[is_kept], rows[is_kept], swapped[is_kept], strict=True):
         sentences[owner].append(mentions.evidence(row, is_swapped))
     best = [
@@ -108,13 +150,19 @@ def _most_telling(sentences: Sequence[Evidence], lower: TextRecord, upper: TextR
 
 
 def _like_cases(knowledge: Knowledge, edges: np.ndarray) -> list[str]:
-    """For ``(n, 3)`` edges, name the entity most like the anchor among those that have the same answer."""
+    """For ``(n, 3)`` edges, name the entity most like the anchor among those that have the same answer.
+
+    One that has a word of the answer's name which the anchor's text lacks is no like case: that "low speed" is a "low
+    quality" says nothing for "high speed".
+    """
     text, cases = knowledge.advisor.text, [""] * len(edges)
     owners, peers = knowledge.facts.answers(edges[:, 2], Directed.opposite(edges[:, 1]), limit=_MAX_PEERS)
-    is_other = peers != edges[owners, 0]
-    owners, peers = owners[is_other], peers[is_other]
     if not len(owners):
         return cases
+    shared = text.terms.in_names[peers].multiply(text.terms.shares[edges[owners, 2]].sign())
+    is_alike = shared.sum(axis=1) == shared.multiply(text.terms.in_text[edges[owners, 0]]).sum(axis=1)
+    is_alike &= peers != edges[owners, 0]
+    owners, peers = owners[is_alike], peers[is_alike]
     likeness = row_products(text.stems, edges[owners, 0], text.stems, peers)
     order = likeness.argsort(kind="stable")
     order = order[likeness[order] >= _MIN_LIKENESS]

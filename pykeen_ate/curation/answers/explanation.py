@@ -16,6 +16,25 @@ from pykeen_ate.text.table import TextRecord
 
 __all__ = ["Explanation"]
 
+#: What each source looks at, for a reader who does not know the model.
+_SOURCES_IN_WORDS = {
+    "structure": "the graph's embedding",
+    "descriptions": "what was learned from the descriptions",
+    "mentions": "what the documents state",
+    "graph": "how many links each end has",
+    "paths": "paths between the two",
+    "neighbours": "entities with similar links",
+    "regularities": "the relation's usual types and shape",
+    "meaning": "entities with a similar meaning",
+    "words": "entities described in similar words",
+    "spelling": "entities with similar names",
+    "containment": "words of one's name in the other's text",
+    "regression": "the kind of answer that this text usually has",
+    "cues": "sentences that name both",
+    "analogies": "analogies with the entities that its text names",
+    "associations": "other facts that go with this answer",
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
@@ -55,6 +74,12 @@ class Explanation:
         total = sum(map(abs, self.contributions.values())) or 1.0
         return {name: value / total for name, value in self.contributions.items()}
 
+    @property
+    def reasons(self) -> list[tuple[str, float, float]]:
+        """Each source in plain words, with its contribution and its share, the weightiest first."""
+        names = sorted(self.contributions, key=lambda name: -abs(self.contributions[name]))
+        return [(_SOURCES_IN_WORDS.get(name, name), self.contributions[name], self.shares[name]) for name in names]
+
     def origin(self, sentence: Evidence) -> str:
         """Say where a sentence comes from."""
         return origin(sentence, self.head, self.tail)
@@ -63,7 +88,7 @@ class Explanation:
         """Give a row for the score, the rank, and each source, sentence, path and weighed word."""
         triple = " | ".join(record.label for record in (self.head, self.relation, self.tail))
         rows = [("score", triple, self.score, self.known), ("rank", triple, self.rank, "among the new tails")]
-        rows += [("source", name, value, f"{self.shares[name]:.0%}") for name, value in self.contributions.items()]
+        rows += [("source", words, value, f"{share:.0%}") for words, value, share in self.reasons]
         rows += [("sentence", sentence.text, np.nan, self.origin(sentence)) for sentence in self.sentences]
         rows += [("path", path, np.nan, "") for path in self.paths]
         rows += [("reason", self.reason, np.nan, "")] if self.reason else []
@@ -79,7 +104,8 @@ class Explanation:
         ]
         sections = {
             "By the graph's logic": [self.reason] if self.reason else [],
-            "Sources": [f"{name:<13}{x:+8.3f}{self.shares[name]:6.0%}" for name, x in self.contributions.items()],
+            "In short": [self.evidence] if self.evidence and not self.reason else [],
+            "Sources": [f"{value:+7.3f}{share:6.0%}  {words}" for words, value, share in self.reasons],
             "Sentences": [f"{sentence.text} ({self.origin(sentence)})" for sentence in self.sentences],
             "Paths in the graph": self.paths,
             "Most weighed words": [f"{text.role}: {_heaviest(text)}" for text in self.attention],

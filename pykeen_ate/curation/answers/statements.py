@@ -18,6 +18,7 @@ __all__ = [
     "Statements",
     "corpus_scorer",
     "corpus_statements",
+    "judge_triples",
     "propose_stated",
     "stated_in_corpus",
     "stating_sentences",
@@ -89,6 +90,17 @@ def stated_in_corpus(knowledge: Knowledge) -> pd.DataFrame:
         table = statements.tabulate(corpus_scorer(knowledge), knowledge)
         knowledge.memo["stated"] = table[~knowledge.facts.has_triples(statements.support.triples[table.index])]
     return knowledge.memo["stated"]
+
+
+def judge_triples(knowledge: Knowledge, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the one probability of each of ``(n, 3)`` triples, and the reranker's logit.
+
+    That is the calibrator's probability, or the probability that the corpus states the triple if that is higher.
+    """
+    probabilities, logits = knowledge.advisor.judge(triples)
+    asked = pd.DataFrame(triples, columns=list(Edge._fields))
+    stated = asked.merge(stated_in_corpus(knowledge), how="left")["probability"]
+    return np.fmax(probabilities, stated.to_numpy(float)), logits
 
 
 def stating_sentences(knowledge: Knowledge, triples: np.ndarray) -> dict[Triple, Evidence]:

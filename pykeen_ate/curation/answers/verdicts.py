@@ -12,6 +12,7 @@ from pykeen_ate.curation.answers.explanation import Explanation
 from pykeen_ate.curation.answers.knowledge import Knowledge, as_triples
 from pykeen_ate.curation.answers.questions import OPEN, to_queries
 from pykeen_ate.curation.answers.rulings import judge, logical_status
+from pykeen_ate.curation.answers.statements import judge_triples
 from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import Calibration
 from pykeen_ate.graph.directions import Directed
@@ -142,7 +143,11 @@ def _answers(
 def classify(
     knowledge: Knowledge, calibration: Calibration, triples: np.ndarray, true_share: float | None
 ) -> dict[str, np.ndarray]:
-    """Judge ``(n, 3)`` triples: by a false label or a proof, a stated one as if it were hidden, the rest by score."""
+    """Judge ``(n, 3)`` triples: by a false label or a proof, or else as `audit` and `suggest` do.
+
+    :param true_share: the share of true triples among those that are not stated. If it is known, their probabilities
+        follow from it and from their scores.
+    """
     scores = torch.as_tensor(knowledge.advisor.classification_scores(triples)) if len(triples) else torch.empty(0)
     relations = torch.from_numpy(triples[:, 1])
     probabilities = calibration.probabilities(scores, relations, true_share=true_share).numpy()
@@ -162,9 +167,14 @@ def classify(
         if ruling.truth is not None:
             is_certain[row] = True
             is_true[row] = probabilities[row] = ruling.truth
-    if (is_judged := is_stated & ~is_certain).any():
-        probabilities[is_judged] = knowledge.advisor.believe(triples[is_judged])
-        is_true[is_judged] = probabilities[is_judged] >= _EVEN_ODDS
+    is_judged = is_stated | (~is_certain & ~is_false & (true_share is None))
+    if is_judged.any():
+        judged, logits = np.zeros((2, len(triples)))
+        judged[is_judged], logits[is_judged] = judge_triples(knowledge, triples[is_judged])
+        probabilities = np.where(is_judged & ~is_certain, judged, probabilities)
+        is_true = np.where(is_stated & ~is_certain, probabilities >= _EVEN_ODDS, is_true)
+        if knowledge.advisor.sees_facts:
+            scores[is_stated] = torch.as_tensor(logits[is_stated]).to(scores)
     verdicts = {"score": scores.numpy(), "prediction": np.where(is_true, 1, -1), "probability": probabilities}
     return verdicts | {"logic": status.astype(str), "reason": reasons.astype(str)}
 

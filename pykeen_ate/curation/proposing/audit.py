@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykeen_ate.curation.answers.evidence import find_evidence, present_parents, why
+from pykeen_ate.curation.answers.evidence import find_evidence, find_objections, present_parents, why
 from pykeen_ate.curation.answers.knowledge import REDUNDANT, Knowledge, as_triples
 from pykeen_ate.curation.answers.rulings import chain_in_words, contradicted, rests_on_exception
+from pykeen_ate.curation.answers.statements import judge_triples
 from pykeen_ate.curation.common.proposals import REMOVE, Edge, Proposal
-from pykeen_ate.curation.proposing.duplicates import DUPLICATE, duplicate_entities
-from pykeen_ate.curation.proposing.suggestions import CYCLE
+from pykeen_ate.curation.proposing.duplicates import DUPLICATE, Duplicate, duplicate_entities, merge_rows
+from pykeen_ate.curation.proposing.suggestions import CYCLE, MIN_PROBABILITY
 from pykeen_ate.graph.proofs import Prover, Triple
 from pykeen_ate.progress import progress
 
@@ -37,17 +38,31 @@ class _Suspect(NamedTuple):
     reason: str = ""
 
 
-def audit(knowledge: Knowledge, k: int, findings: Sequence[str]) -> tuple[list[Proposal], dict[str, int]]:
-    """List at most ``k`` findings, the likeliest first, and count all findings of each kind that rests on a rule."""
+def audit(
+    knowledge: Knowledge, k: int, findings: Sequence[str], min_probability: float
+) -> tuple[list[Proposal], dict[str, int]]:
+    """List at most ``k`` findings, the likeliest first, and count all findings of each kind that rests on a rule.
+
+    :param min_probability: for the other kinds: unlikely edges and duplicates
+    """
     if "audit" not in knowledge.memo:
         knowledge.memo["audit"] = _Auditor(knowledge)
     auditor = knowledge.memo["audit"]
-    groups = [auditor.rows(finding, k) for finding in findings]
+    groups = [auditor.rows(finding, k, min_probability) for finding in findings]
     reserved = max(1, int(RESERVED_SHARE * k))
-    ranked = [(rank >= reserved, -row.probability, row) for group in groups for rank, row in enumerate(group)]
+    ranked = [
+        (rank >= reserved or _is_faint(row), -row.probability, row)
+        for group in groups
+        for rank, row in enumerate(group)
+    ]
     chosen = sorted(ranked, key=lambda entry: entry[:2])[:k]
     counts = collections.Counter(suspect.finding for suspect in auditor.suspects if suspect.finding != UNLIKELY)
     return sorted((row for *_, row in chosen), key=lambda row: -row.probability), dict(counts)
+
+
+def _is_faint(row: Proposal) -> bool:
+    """Recognise a guess that is too unlikely to have a place reserved."""
+    return row.finding in (UNLIKELY, DUPLICATE) and row.probability < MIN_PROBABILITY
 
 
 class _Auditor:
@@ -132,23 +147,26 @@ class _Auditor:
             if not twins:  # it went with its twin
                 continue
             chain = rest.proof(triple, hidden=twins)
-            # A proof through a cycle would not outlast the cycle's repair.
-            if chain and on_cycles.isdisjoint(chain) and not rests_on_exception(self.knowledge, chain):
-                for twin in twins:
-                    rest.remove(twin)
-                yield _Suspect(triple, 0.0, REDUNDANT)
+            if chain and not rests_on_exception(self.knowledge, chain):
+                if on_cycles.isdisjoint(chain):  # a proof through a cycle would not outlast the cycle's repair
+                    for twin in twins:
+                        rest.remove(twin)
+                    yield _Suspect(triple, 0.0, REDUNDANT)
             elif triple in self._doubts and is_proposable[triple[0]] and is_proposable[triple[2]]:
                 yield _Suspect(triple, self._doubts[triple][0], UNLIKELY)
 
     @cached_property
-    def _duplicates(self) -> list[Proposal]:
+    def _duplicates(self) -> list[Duplicate]:
         return duplicate_entities(self.knowledge)
 
-    def rows(self, finding: str, k: int) -> list[Proposal]:
+    def rows(self, finding: str, k: int, min_probability: float) -> list[Proposal]:
         """Give the first ``k`` findings of one kind."""
         if finding == DUPLICATE:
-            return self._duplicates[:k]
-        suspects = list(itertools.islice((suspect for suspect in self.suspects if suspect.finding == finding), k))
+            likely = (found for found in self._duplicates if found.probability >= min_probability)
+            return list(itertools.islice(merge_rows(self.knowledge, likely), k))
+        suspects = [suspect for suspect in self.suspects if suspect.finding == finding][:k]
+        if finding == UNLIKELY:
+            suspects = [suspect for suspect in suspects if suspect.probability >= min_probability]
         return [
             self.knowledge.proposal(
                 REMOVE,
@@ -165,22 +183,25 @@ class _Auditor:
         knowledge = self.knowledge
         better = {x.triple: y for x in suspects if x.finding != REDUNDANT and (y := self._alternative(x.triple))}
         triples = np.array([*better.values()], dtype=np.int64).reshape(-1, 3)
-        support = dict(zip(better, find_evidence(knowledge, triples), strict=True))
-        for triple, _, finding, reason in suspects:
+        # Outside the hierarchy, a missing link has its probability from the whole graph, and not from a masked one.
+        chances = np.array([self._doubts[triple][-1] for triple in better])
+        is_other = ~knowledge.logic.is_hierarchical(triples[:, 1])
+        chances[is_other], _ = judge_triples(knowledge, triples[is_other])
+        support = dict(zip(better, zip(chances, find_evidence(knowledge, triples), strict=True), strict=True))
+        objections = find_objections(knowledge, np.array([x.triple for x in suspects], dtype=np.int64).reshape(-1, 3))
+        for (triple, doubt, finding, reason), objection in zip(suspects, objections, strict=True):
             if finding == REDUNDANT:
                 yield f"It is true, but need not be stated. {why(knowledge, triple)}"
             elif triple in better:
-                (head, relation, tail), (doubt, *_, probability) = (
-                    knowledge.records(better[triple]),
-                    self._doubts[triple],
-                )
+                (head, relation, tail), (probability, evidence) = knowledge.records(better[triple]), support[triple]
                 other = tail if better[triple][0] == triple[0] else head
                 words = f"{head.label} -[{relation.label}]-> {tail.label} ({other.id}, {probability:.2f})"
                 verdict = "Likelier" if probability > 1 - doubt else "Next best"
-                yield f"{reason} {verdict}: {words}. {support[triple]}".strip()
+                yield f"{reason or objection} {verdict}: {words}. {evidence}".strip()
             else:
                 lower = int(knowledge.logic.upward_edges(np.array([triple]))[0, 0])
-                yield reason or f"The model has no better answer. {present_parents(knowledge, lower)}".strip()
+                objection = objection or "The model would not put this edge back, and has no better answer."
+                yield reason or f"{objection} {present_parents(knowledge, lower)}".strip()
 
     def _alternative(self, triple: Triple) -> Triple | None:
         """Give the best triple to state in this one's place, if it is likely enough to mention."""

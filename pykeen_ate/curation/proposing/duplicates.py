@@ -1,74 +1,63 @@
 """The probability that a term duplicates another."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import torch
+from more_itertools import sliced
+from scipy.special import logit
+from torch import nn
 
+from pykeen_ate.arrays import has_keys, pair_keys
 from pykeen_ate.curation.answers.evidence import definition, present_parents
 from pykeen_ate.curation.answers.knowledge import Knowledge
 from pykeen_ate.curation.common.names import fold
 from pykeen_ate.curation.common.proposals import MERGE, Key, Proposal
 from pykeen_ate.curation.decisions.outcome import can_merge
-from pykeen_ate.curation.proposing.likeness import Likeness
+from pykeen_ate.curation.proposing.likeness import FEATURES, Likeness
+from pykeen_ate.fusion.advice.weights import load_pretrained
+from pykeen_ate.fusion.network import FeatureNetwork
+from pykeen_ate.progress import progress
 
 __all__ = [
     "DUPLICATE",
-    "WEIGHTS",
+    "SHARE_OF_REQUESTS",
+    "WIDTH_FOR_ENTITIES",
+    "WIDTH_FOR_REQUESTS",
     "Duplicate",
+    "Matcher",
     "duplicate_entities",
     "duplicate_requests",
     "merge_row",
-    "shares_of",
-    "summarize",
+    "merge_rows",
 ]
 
 DUPLICATE = "duplicate"
 #: The share of duplicates that the probabilities assume: among requests, and among a graph's own terms.
 SHARE_OF_REQUESTS, _SHARE_OF_ENTITIES = 1 / 3, 0.002
+#: How many candidates each kind of likeness brings for a request, and for each of a graph's own terms.
+WIDTH_FOR_REQUESTS, WIDTH_FOR_ENTITIES = 12, 2
 #: In a graph where a larger share of the terms have another's name, an equal name says so much less.
 _USUAL_HOMONYMY = 0.02
-#: The audit looks at so many of the terms that share a name, and as many of those that are closest to another.
-_MAX_SUSPECTS = 300
-_MIN_PROBABILITY = 0.05
+#: Whoever linked two terms knew of both, so their odds are so much lower.
+_IF_LINKED = 0.05
+_TERMS_PER_BATCH = 1000
 
-#: Each column's weights, as ``examples/benchmarks/fit_duplicates.py`` prints them: for which candidate a duplicate
-#: is, and for whether it is one at all; first with sentence vectors, and then without.
-WEIGHTS = {
-    "same name": (0.91, 2.05, 1.59, 1.95),
-    "same synonym": (-1.02, 1.01, -0.98, 1.41),
-    "same loose synonym": (1.37, 0.54, 1.07, 0.68),
-    "same words": (2.5, 3.06, 2.73, 2.85),
-    "initials": (2.24, 0.81, 2.6, 0.88),
-    "abbreviation": (0.84, 0.56, 0.62, 0.29),
-    "letters of the abbreviation": (1.76, -0.05, 1.35, -0.06),
-    "swaps synonyms": (1.79, 2.02, 1.78, 2.11),
-    "swaps contrasts": (-0.17, -0.94, 0.07, -0.95),
-    "adds words": (-1.45, -0.89, -1.57, -1.08),
-    "lacks words": (-0.09, 0.06, -0.71, 0.04),
-    "share that is ours alone": (1.25, 1.02, 1.52, 0.97),
-    "share that is theirs alone": (-1.33, -0.53, -0.1, -0.52),
-    "most telling word": (0.37, -0.01, 0.36, 0.0),
-    "least telling word": (0.08, 0.12, 0.22, 0.08),
-    "other numbers": (0.17, -1.45, -0.24, -1.4),
-    "spelling": (4.39, -0.91, 4.61, -1.16),
-    "meaning of the names": (-3.2, 1.03, 0.0, 0.0),
-    "meaning of the other words": (3.1, 0.32, 0.0, 0.0),
-    "both are defined": (-1.08, 0.49, 1.83, -0.07),
-    "meaning of the definitions": (6.88, -1.19, 0.0, 0.0),
-    "meaning": (4.46, -2.22, 0.0, 0.0),
-    "words": (4.63, 1.64, 8.49, 0.42),
-    "share that its text lacks": (-0.81, 0.26, -0.11, 0.19),
-    "is named in its definition": (-1.14, -1.1, -1.38, -1.07),
-    "names it in the definition": (-0.92, -0.98, -1.46, -0.66),
-    "lead in spelling": (-1.02, -0.35, 0.08, 0.13),
-    "lead in meaning of the names": (2.14, 0.79, 0.0, 0.0),
-    "lead in meaning of the definitions": (3.96, 0.54, 0.0, 0.0),
-    "lead in meaning": (0.96, 1.3, 0.0, 0.0),
-    "share of the first": (0.0, 1.62, 0.0, 2.13),
-    "bias": (0.0, -1.96, 0.0, -1.92),
-}
+
+class Matcher(nn.ModuleList):
+    """Gives the log-odds that a request duplicates a term by one of its names, against its being new.
+
+    It is the mean of a few networks, since each alone has quirks from its few examples.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(FeatureNetwork(FEATURES, hidden_dim=64) for _ in range(4))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        """Score features of shape ``(rows, features)``, to shape ``(rows,)``."""
+        return torch.cat([network(features.unsqueeze(0)) for network in self]).mean(dim=0)
 
 
 class Duplicate(NamedTuple):
@@ -81,60 +70,52 @@ class Duplicate(NamedTuple):
     names: tuple[str, str]
 
 
-def shares_of(logits: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """Give the softmax of each owner's logits."""
-    odds = np.exp(logits - pd.Series(logits).groupby(owners).transform("max").to_numpy())
-    return odds / np.bincount(owners, odds)[owners]
-
-
-def summarize(columns: pd.DataFrame, owners: np.ndarray, shares: np.ndarray) -> pd.DataFrame:
-    """Describe each owner by the mean of its candidates' columns, weighted by their shares."""
-    return columns.assign(**{"share of the first": shares, "bias": 1.0}).mul(shares, axis=0).groupby(owners).sum()
-
-
 def _judge(knowledge: Knowledge, likeness: Likeness, pairs: np.ndarray, share: float) -> list[Duplicate]:
-    """Give each of ``(n, 2)`` pairs its probability, the likeliest first."""
-    pairs = pairs[knowledge.is_proposable[pairs].all(axis=1)]
-    if not len(pairs):
-        return []
-    columns, names = likeness.describe(pairs)
-    weights = pd.DataFrame(WEIGHTS, pd.MultiIndex.from_product([(True, False), ("which", "whether")]))
-    which, whether = (weights.loc[likeness.has_vectors, question] for question in ("which", "whether"))
-    shares = shares_of((columns @ which[columns.columns]).to_numpy(), pairs[:, 0])
-    summary = summarize(columns, pairs[:, 0], shares)
-    logits = summary @ whether - np.log(max(1, likeness.homonymy / _USUAL_HOMONYMY)) * summary["same words"]
-    chances = special.expit(logits + special.logit(share) - special.logit(SHARE_OF_REQUESTS))
-    found = map(Duplicate, *pairs.T.tolist(), (shares * chances[pairs[:, 0]].to_numpy()).tolist(), names)
+    """Give each of sorted ``(n, 2)`` pairs its probability, the likeliest first. Terms of different types get none."""
+    types = {x: {own.casefold() for own in knowledge.entities[x].types} for x in np.unique(pairs).tolist()}
+    may_match = [not (types[one] and types[other]) or bool(types[one] & types[other]) for one, other in pairs.tolist()]
+    pairs = pairs[knowledge.is_proposable[pairs].all(axis=1) & np.array(may_match, dtype=bool)]
+    found, linked = list[Duplicate](), np.sort(pair_keys(*knowledge.facts.triples[:, ::2].T))
+    for entities in progress([*sliced(np.unique(pairs[:, 0]), _TERMS_PER_BATCH)], "Looking for duplicates"):
+        compared, names, features = likeness.describe(pairs[np.isin(pairs[:, 0], entities)])
+        logits = load_pretrained(Matcher)(torch.tensor(features.to_numpy())).double().numpy()
+        logits += logit(share) - logit(SHARE_OF_REQUESTS)
+        logits -= np.log(max(1, likeness.homonymy / _USUAL_HOMONYMY)) * features["same words"].to_numpy()
+        odds = pd.Series(np.exp(logits) * np.where(has_keys(linked, pair_keys(*compared.T)), _IF_LINKED, 1))
+        shares = (odds / (1 + odds.groupby(compared[:, 0]).transform("sum"))).groupby([*compared.T])
+        for row, probability in zip(shares.idxmax(), shares.sum(), strict=True):
+            found.append(Duplicate(*compared[row].tolist(), probability, (names[row][0].text, names[row][1].text)))
     return sorted(found, key=lambda duplicate: -duplicate.probability)
 
 
-def duplicate_requests(knowledge: Knowledge, requests: np.ndarray) -> list[Duplicate]:
+def duplicate_requests(knowledge: Knowledge, requests: np.ndarray, min_probability: float) -> list[Duplicate]:
     """List the terms and earlier requests that requests may duplicate, but none that a curator has told apart."""
     likeness = Likeness(knowledge.advisor.text)
-    pairs = likeness.shortlist(requests)
+    pairs = likeness.shortlist(requests, WIDTH_FOR_REQUESTS)
     pairs = pairs[(pairs[:, 1] < pairs[:, 0]) | ~np.isin(pairs[:, 1], requests)]
-    return [x for x in _judge(knowledge, likeness, pairs, SHARE_OF_REQUESTS) if not _is_decided(knowledge, x)]
+    found = _judge(knowledge, likeness, pairs, SHARE_OF_REQUESTS)
+    return [x for x in found if x.probability >= min_probability and not _is_decided(knowledge, x)]
 
 
-def duplicate_entities(knowledge: Knowledge) -> list[Proposal]:
-    """Propose to merge those of the graph's own terms that look like duplicates, the likeliest first."""
-    likeness, graph = Likeness(knowledge.advisor.text), knowledge.facts
-    by_closeness = np.argsort(-likeness.closeness(), kind="stable")
-    by_closeness = by_closeness[knowledge.is_proposable[by_closeness]]
-    with_namesake = (entity for entity in by_closeness.tolist() if likeness.namesakes(entity))
-    suspects = np.union1d(by_closeness[:_MAX_SUSPECTS], np.fromiter(with_namesake, np.int64)[:_MAX_SUSPECTS])
-    rows: dict[frozenset[int], Proposal] = {}
-    for found in _judge(knowledge, likeness, likeness.shortlist(suspects), _SHARE_OF_ENTITIES):
+def duplicate_entities(knowledge: Knowledge) -> list[Duplicate]:
+    """Compare each of the graph's own terms with those most like it, and list the pairs, the likeliest first."""
+    likeness = Likeness(knowledge.advisor.text)
+    pairs = likeness.shortlist(np.flatnonzero(knowledge.is_proposable), WIDTH_FOR_ENTITIES)
+    return _judge(knowledge, likeness, pairs, _SHARE_OF_ENTITIES)
+
+
+def merge_rows(knowledge: Knowledge, duplicates: Iterable[Duplicate]) -> Iterator[Proposal]:
+    """Yield a row for each undecided pair of the graph's terms that can be merged. The one with more edges remains."""
+    degrees, seen = knowledge.facts.degrees, set[frozenset[int]]()
+    for found in duplicates:
         entity, other, probability, names = found
-        # Whoever linked the two knew of both.
-        are_linked = other in graph.targets[graph.starts[entity] : graph.starts[entity + 1]]
-        if probability >= _MIN_PROBABILITY and not are_linked and not _is_decided(knowledge, found):
-            if (graph.degrees[entity], other) > (graph.degrees[other], entity):  # the one with more edges remains
+        if (pair := frozenset((entity, other))) not in seen and not _is_decided(knowledge, found):
+            seen.add(pair)
+            if (degrees[entity], other) > (degrees[other], entity):
                 found = Duplicate(other, entity, probability, names[::-1])
             row = merge_row(knowledge, found)
             if can_merge(knowledge.terms, row):
-                rows.setdefault(frozenset((entity, other)), row)
-    return list(rows.values())
+                yield row
 
 
 def _is_decided(knowledge: Knowledge, found: Duplicate) -> bool:

@@ -1,79 +1,94 @@
 """In which ways one term's text is like another's: the evidence that it is a duplicate."""
 
 import collections
+import functools
 import heapq
 import weakref
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pykeen_ate.curation.proposing.wording import Name, Wording, abbreviation_fit, read_names, stems_of
+from pykeen_ate.arrays import distinct, expand_ranges, pack, to_starts, unpack
+from pykeen_ate.curation.proposing.wording import (
+    NAME_FEATURES,
+    Name,
+    Wording,
+    abbreviates,
+    initials_of,
+    read_names,
+    stems_of,
+)
 from pykeen_ate.fusion import Text
 from pykeen_ate.fusion.neighbours import ListedSpace
-from pykeen_ate.fusion.spaces import TfIdf, largest_products, row_products, unit_rows
-from pykeen_ate.text.table import TextRecord
-from pykeen_ate.text.tokens import tokenize
+from pykeen_ate.fusion.spaces import TfIdf, by_term, largest_products, row_products, unit_rows
+from pykeen_ate.text.tokens import stem, tokenize
 
-__all__ = ["Likeness"]
+__all__ = ["FEATURES", "Likeness"]
 
-#: The candidates that each kind of likeness brings, the most that one name does, and the most names of a term.
-_NEAREST, _MAX_BEARERS, _MAX_NAMES = 5, 8, 8
-#: So many terms show which words tell neighbours apart, and so many give the mean of the sentence vectors.
-_MAX_CONTRASTED, _MAX_CENTRED = 5000, 100
-#: The columns that any pair of two terms' names can set. The others are those of the pair that is most alike.
-_OF_ANY_NAMES = [
-    *("same name", "same synonym", "same loose synonym", "same words", "initials", "abbreviation"),
-    *("letters of the abbreviation", "swaps synonyms", "spelling", "meaning of the names"),
-]
-_WITH_LEAD = ["spelling", "meaning of the names", "meaning of the definitions", "meaning"]
+#: Two words are matched by their vectors, by how this graph's synonyms exchange them, and by all that is known of them.
+_WORD_MATCHES, _SUMMARIES = ("meaning", "usage", "match"), ("mean", "worst", "loss")
+_VIEWS = ("passage", "passage"), ("names", "names"), ("names", "passage")
+#: "We" are the term that may be a duplicate, and "they" or "it" the one that it is compared with.
+FEATURES = (
+    *NAME_FEATURES,
+    "spelling",
+    *(f"{whose} words: {x} {kind}" for kind in _WORD_MATCHES for x in _SUMMARIES for whose in ("our", "their")),
+    *("sum of words", "sum of other words"),
+    *("share that its names lack", "share that its text lacks", "share that our text lacks"),
+    *("share of its label that we lack", "initials in its text"),
+    *("is named in its definition", "names it in the definition"),
+    *("has vectors", "ours is defined", "theirs is defined", "their synonyms"),
+    *(
+        f"{measure} {space}"
+        for space in ("spelling", "words", "meaning")
+        for measure in ("likeness of", "our nearest in", "our second nearest in", "their crowding in")
+    ),
+    *(f"our {one} and their {other}" for one, other in _VIEWS),
+)
+#: The most candidates that one name brings, and the most names of a term that are compared.
+_MAX_BEARERS, _MAX_NAMES = 8, 8
+#: So many terms, each with so many others that are spelt alike, show which words tell terms apart.
+_MAX_CONTRASTED, _CONTRASTS = 5000, 5
+#: So many words give the mean of the word vectors.
+_MAX_CENTRED = 100
+#: An abbreviation is tried on at most so many names.
+_MAX_EXPANDED = 2000
 
 
 class _OldTerms:
     """What follows from a run's own terms. It is kept with their text, so that a later request costs little."""
 
     def __init__(self, text: Text) -> None:
-        self._text = weakref.proxy(text)
         self.names = [read_names(record, text.mentions.language) for record in text.entities]
         self.bearers = _bearers(self.names)
-
-    @cached_property
-    def homonymy(self) -> float:
         counts = collections.Counter(x for own in self.names for x in {name.spelling for name in own if name.is_exact})
-        return sum(counts[own[0].spelling] > 1 for own in self.names) / len(self.names)
+        self.homonymy = sum(counts[own[0].spelling] > 1 for own in self.names) / len(self.names)
 
-    @cached_property
-    def wording(self) -> Wording:
         sample = _evenly(len(self.names), _MAX_CONTRASTED)
-        positions, others, _ = self._text.letters.nearest(sample, _NEAREST)
+        positions, others, _ = text.letters.nearest(sample, _CONTRASTS)
         pairs = {(min(pair), max(pair)) for pair in zip(sample[positions].tolist(), others.tolist(), strict=True)}
-        return Wording(self.names, ((self.names[one][0], self.names[other][0]) for one, other in pairs))
-
-    @cached_property
-    def letters(self) -> TfIdf:
-        return TfIdf.fit([self._text.entities[x].label for x in _evenly(len(self.names), _MAX_CONTRASTED)])[0]
-
-    @cached_property
-    def spellings(self) -> sparse.csr_array:
-        """A row of :attr:`letters` for each name of each term."""
-        return self.letters.encode([name.text for own in self.names for name in own])
-
-    @cached_property
-    def mean_name(self) -> np.ndarray:
-        return self._mean([record.label for record in self._text.entities])
-
-    @cached_property
-    def mean_definition(self) -> np.ndarray:
-        return self._mean([record.description for record in self._text.entities])
-
-    def _mean(self, texts: list[str]) -> np.ndarray:
-        texts = [text for text in texts if text] or [""]
-        return self._text.encode([texts[position] for position in _evenly(len(texts), _MAX_CENTRED)]).mean(axis=0)
+        self.wording = Wording(self.names, ((self.names[one][0], self.names[other][0]) for one, other in pairs))
+        #: What weighs runs of letters, and its row for each name of each term.
+        self.letters, self.spellings = TfIdf.fit([name.text for own in self.names for name in own])
+        words = sorted({word for entity in sample for word in self.names[entity][0].words.values()})
+        self.mean_word = text.encode([words[x] for x in _evenly(len(words), _MAX_CENTRED)]).mean(axis=0)
 
 
 _OLD_TERMS = weakref.WeakKeyDictionary[Text, _OldTerms]()
+
+
+class Comparison(NamedTuple):
+    """Rows that each compare a name of one term with a name of another."""
+
+    #: shape: ``(rows, 2)``; the two terms
+    pairs: np.ndarray
+    names: list[tuple[Name, Name]]
+    #: Has the columns :data:`FEATURES`.
+    features: pd.DataFrame
 
 
 class Likeness:
@@ -88,160 +103,186 @@ class Likeness:
         self._names = self._old.names + added
         further = {key: self._old.bearers.get(key, []) + own for key, own in _bearers(added, text.num_old).items()}
         self._bearers = collections.ChainMap(further, self._old.bearers)
+        #: All terms' names are numbered in order. This is where each term's start, shape ``(entities + 1,)``.
+        self._starts = to_starts([len(names) for names in self._names])
+        self._spellings = self._old.spellings
+        if added:
+            rows = self._old.letters.encode([name.text for own in added for name in own])
+            self._spellings = sparse.vstack([self._spellings, rows], format="csr")
+        self._spaces = {"spelling": text.letters, "words": text.words}
+        if self.has_vectors:
+            self._spaces["meaning"] = text.meaning
 
     @property
     def homonymy(self) -> float:
         """The share of the old terms whose label is also another's label or exact synonym."""
         return self._old.homonymy
 
-    @property
-    def _spaces(self) -> list[ListedSpace]:
-        return [self.text.letters, self.text.words, *([self.text.meaning] if self.has_vectors else [])]
+    # Candidates
 
-    def namesakes(self, entity: int) -> list[int]:
-        """List the other entities that have one of an entity's names, or nearly."""
-        names = self._names[entity]
-        keys = [key for name in names for key in (name.stems, name.spelling)]
-        return sorted({other for key in keys for other in self._bearers.get(key, [])[:_MAX_BEARERS]} - {entity})
+    def shortlist(self, entities: np.ndarray, width: int) -> np.ndarray:
+        """List pairs of an entity and another that it may duplicate, shape ``(n, 2)``, sorted.
 
-    def closeness(self) -> np.ndarray:
-        """Give each entity's mean likeness to its nearest neighbours."""
-        return np.mean([space.likeness[:, 0] for space in self._spaces], axis=0)
-
-    def shortlist(self, entities: np.ndarray) -> np.ndarray:
-        """List pairs of an entity and another that it may duplicate, shape ``(n, 2)``, sorted."""
-        pairs = {(entity, other) for entity in entities.tolist() for other in self.namesakes(entity)}
-        for entity in entities.tolist():
-            initials = self._names[entity][0].initials
-            bearers = self._bearers.get(initials, [])[:_MAX_BEARERS]
-            pairs |= {(entity, x) for x in bearers if any(name.abbreviation == initials for name in self._names[x])}
-        pairs.update(self._spelt_alike(entities))
-        pairs.update((entity, other) for entity in entities.tolist() for other in self._expansions(entity))
+        :param width: how many candidates each kind of likeness brings, besides those that share a name
+        """
+        named = [(entity, other) for entity in entities.tolist() for other in self._namesakes(entity, width)]
+        keys = [pack(*np.array(named, dtype=np.int64).reshape(-1, 2).T)]
+        labels = self._spellings[self._starts[entities]]
+        positions, names, _ = largest_products(labels, by_term(self._spellings), width + 1)
+        keys.append(pack(entities[positions], self._starts.searchsorted(names, side="right") - 1))
         added = np.arange(self.text.num_old, len(self.entities))
-        for space in self._spaces:
-            positions, others, _ = space.nearest(entities, _NEAREST)
-            pairs.update(zip(entities[positions].tolist(), others.tolist(), strict=True))
+        for space in self._spaces.values():
+            positions, others, _ = space.nearest(entities, width)
+            keys.append(pack(entities[positions], others))
             if len(added) > 1:  # a space's neighbours are old entities
                 positions, others, _ = ListedSpace.index(space.rows[added]).nearest(np.arange(len(added)), 1)
-                pairs.update(zip(added[positions].tolist(), added[others].tolist(), strict=True))
-        found = np.array(sorted(pairs), dtype=np.int64).reshape(-1, 2)
+                keys.append(pack(added[positions], added[others]))
+        found = np.stack(unpack(distinct(np.concatenate(keys))), axis=1)
         return found[np.isin(found[:, 0], entities) & (found[:, 0] != found[:, 1])]
 
-    def _expansions(self, entity: int) -> Iterator[int]:
-        """Yield the entities whose labels best spell out an abbreviation in an entity's label."""
+    def _namesakes(self, entity: int, width: int) -> Iterator[int]:
+        """Yield the entities that have one of an entity's names, or abbreviate its label, or spell that out."""
         label = self._names[entity][0]
-        for letters in {label.abbreviation, *label.capitals} - {""}:
-            rest = {own for own, word in label.words.items() if word not in letters}
-            labels = ((other, self._names[other][0]) for other in self._by_first_letter.get(letters[0], ()))
-            fits = (
-                (abbreviation_fit(letters, [word for own, word in name.words.items() if own not in rest]), other)
-                for other, name in labels
-                if rest <= name.stems
-            )
-            yield from (other for fit, other in heapq.nlargest(_NEAREST, fits) if fit)
+        for name in self._names[entity]:
+            yield from self._bearers.get(name.stems, [])[:_MAX_BEARERS]
+            yield from self._bearers.get(name.spelling, [])[:_MAX_BEARERS]
+        yield from self._bearers.get(label.initials, [])[:_MAX_BEARERS]
+        if letters := label.abbreviation or "".join(label.capitals):
+            fits = ((abbreviates(label, name)[0], other) for other, name in self._by_first_letter.get(letters[0], ()))
+            yield from (other for fit, other in heapq.nlargest(width, fits) if fit)
 
     @cached_property
-    def _by_first_letter(self) -> dict[str, list[int]]:
-        """The entities by the letter that their label starts with; an even sample, where they are very many."""
+    def _by_first_letter(self) -> dict[str, list[tuple[int, Name]]]:
+        """The entities' names by the letter that they start with; an even sample, where they are very many."""
         groups = collections.defaultdict(list)
         for entity, names in enumerate(self._names):
-            groups[names[0].initials[:1]].append(entity)
-        return {letter: [own[x] for x in _evenly(len(own), _MAX_CONTRASTED)] for letter, own in groups.items()}
+            for name in names[:_MAX_NAMES]:
+                groups[name.initials[:1]].append((entity, name))
+        return {letter: [own[x] for x in _evenly(len(own), _MAX_EXPANDED)] for letter, own in groups.items()}
 
-    def _spelt_alike(self, entities: np.ndarray) -> Iterator[tuple[int, int]]:
-        """Pair entities with those that have one name spelt much like their label, whatever their other names."""
-        owners = np.repeat(np.arange(len(self._names)), [len(names) for names in self._names])
-        names = self._old.spellings
-        if added := [name.text for own in self._names[self.text.num_old :] for name in own]:
-            names = sparse.vstack([names, self._old.letters.encode(added)], format="csr")
-        rows, found, _ = largest_products(names[owners.searchsorted(entities)], names.T.tocsr(), _NEAREST + 1)
-        return zip(entities[rows].tolist(), owners[found].tolist(), strict=True)
+    # Features
 
-    def describe(self, pairs: np.ndarray) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
-        """Give columns for sorted ``(n, 2)`` pairs, and the two names of each that are most alike."""
-        columns, names = self._compare_names(pairs)
-        ours, theirs = ([self.entities[entity] for entity in column] for column in pairs.T.tolist())
-        both = np.array([bool(x.description and y.description) for x, y in zip(ours, theirs, strict=True)])
-        definitions = [(x.description, y.description) for x, y in zip(ours, theirs, strict=True)]
-        swapped = [(one.words_beside(other), other.words_beside(one)) for one, other in names]
-        said = {x.id: stems_of(" ".join((x.description, *x.names)), self._language) for x in set(theirs)}
-        weight = self._old.wording.weight
-        columns = columns.assign(
-            **{
-                "meaning of the other words": self._cosines(swapped, self._old.mean_name),
-                "both are defined": both,
-                "meaning of the definitions": self._cosines(definitions, self._old.mean_definition),
-                "meaning": row_products(self.text.vectors, pairs[:, 0], self.text.vectors, pairs[:, 1]),
-                "words": row_products(self.text.stems, pairs[:, 0], self.text.stems, pairs[:, 1]),
-                "share that its text lacks": [
-                    weight(one.stems - said[x.id]) / weight(one.stems)
-                    for (one, _), x in zip(names, theirs, strict=True)
-                ],
-                "is named in its definition": [*map(self._is_named_in, ours, theirs)],
-                "names it in the definition": [*map(self._is_named_in, theirs, ours)],
-            }
+    def describe(self, pairs: np.ndarray) -> Comparison:
+        """Compare the names of ``(n, 2)`` pairs of entities. A pair gets a row for each two names worth comparing."""
+        compared = [(*pair, *ranks) for pair in pairs.tolist() for ranks in self._name_pairs(*pair)]
+        names = [(self._names[entity][left], self._names[other][right]) for entity, other, left, right in compared]
+        pairs, ranks = np.hsplit(np.array(compared), 2)
+        left, right = (self._starts[pairs] + ranks).T
+        features = pd.DataFrame([self._old.wording.compare(*own) for own in names], dtype=np.float32).assign(
+            spelling=row_products(self._spellings, left, self._spellings, right),
+            **self._compare_words(names),
+            **self._compare_texts(pairs, names),
+            **self._compare_vectors(*pairs.T),
         )
-        for name in _WITH_LEAD:
-            columns[f"lead in {name}"] = _lead(columns[name], pairs[:, 0])
-        return columns.astype(float), [(one.text, other.text) for one, other in names]
+        return Comparison(pairs, names, features.reindex(columns=FEATURES, fill_value=0).astype(np.float32))
 
-    def _compare_names(self, pairs: np.ndarray) -> tuple[pd.DataFrame, list[tuple[Name, Name]]]:
-        compared = [(row, names) for row, pair in enumerate(pairs.tolist()) for names in self._name_pairs(*pair)]
-        owners, texts = [row for row, _ in compared], [(one.text, other.text) for _, (one, other) in compared]
-        by_name = pd.DataFrame([self._old.wording.compare(*names) for _, names in compared], dtype=float)
-        distinct, left, right = _number(texts)
-        letters = self._old.letters.encode(distinct)
-        by_name["spelling"] = row_products(letters, left, letters, right)
-        by_name["meaning of the names"] = self._cosines(texts, self._old.mean_name)
-        best = by_name[_OF_ANY_NAMES].sum(axis=1).groupby(owners).idxmax().to_numpy()
-        columns = by_name.iloc[best].reset_index(drop=True)
-        columns[_OF_ANY_NAMES] = by_name[_OF_ANY_NAMES].groupby(owners).max()
-        return columns, [compared[row][1] for row in best]
-
-    def _is_named_in(self, named: TextRecord, defined: TextRecord) -> bool:
-        """Say whether a term's label is in another's definition, and not in that one's own label."""
-        texts = named.label, defined.description, defined.label
-        name, definition, label = (f" {' '.join(tokenize(text, self._language))} " for text in texts)
-        return name in definition and name not in label
-
-    def _name_pairs(self, entity: int, other: int) -> Iterator[tuple[Name, Name]]:
+    def _name_pairs(self, entity: int, other: int) -> Iterator[tuple[int, int]]:
         """Pair an entity's label with another's first few names, and any of their names that are nearly the same."""
         for position, one in enumerate(self._names[entity]):
             for rank, name in enumerate(self._names[other]):
                 is_near = one.spelling == name.spelling or one.stems == name.stems
                 if (position == 0 and rank < _MAX_NAMES) or (one.is_exact and is_near):
-                    yield one, name
+                    yield position, rank
 
-    def _cosines(self, pairs: Sequence[tuple[str, str]], mean: np.ndarray) -> np.ndarray:
-        """Compare texts in pairs, to 0 where one is empty. Without their mean, any encoder's vectors spread alike."""
-        cosines, rows = np.zeros(len(pairs)), [row for row, pair in enumerate(pairs) if all(pair)]
-        if rows and self.has_vectors:
-            distinct, left, right = _number([pairs[row] for row in rows])
-            vectors = self.text.encode(distinct)
-            vectors = unit_rows((vectors - mean) * vectors.any(axis=1, keepdims=True))
-            cosines[rows] = row_products(vectors, left, vectors, right)
-        return cosines
+    def _compare_words(self, names: Sequence[tuple[Name, Name]]) -> dict[str, np.ndarray]:
+        """Match each word of a name with the likest word of the other. Words are encoded, being fewer than names."""
+        flat, wording = [name for pair in names for name in pair], self._old.wording
+        numbers, uniques = pd.factorize(np.array([word for name in flat for word in name.words.values()], dtype=object))
+        words = list(uniques)
+        stems, vectors = stem(words, self._language), self.text.encode(words)
+        vectors = unit_rows((vectors - self._old.mean_word) * vectors.any(axis=1, keepdims=True))
+        rarities = np.array([*map(wording.rarity, stems)], dtype=np.float32)[numbers]
+        needs = 1 - np.array([*map(wording.chance_of_dropping, stems)])[numbers]
+
+        # One row for each word of a name and each word of the other name in its pair.
+        starts = to_starts([len(name.words) for name in flat])
+        owners = np.repeat(np.arange(len(flat)), np.diff(starts))
+        rows, others = expand_ranges(starts[owners ^ 1], starts[(owners ^ 1) + 1])
+        keys, positions = np.unique(pack(numbers[rows], numbers[others]), return_inverse=True)
+        left, right = unpack(keys)
+        letters = self._old.letters.encode(words)
+        meaning, spelling = (row_products(table, left, table, right) for table in (vectors, letters))
+        usage, opposed = np.array([wording.relate(stems[x], stems[y]) for x, y in zip(left, right, strict=True)]).T
+        match = 1 - (1 - np.maximum(meaning, spelling) * (1 - opposed)) * (1 - usage)
+
+        columns, firsts = {}, rows.searchsorted(np.arange(len(numbers)))
+        for kind, values in zip(_WORD_MATCHES, (meaning, usage, match), strict=True):
+            best = np.maximum.reduceat(values[positions], firsts)
+            mean = np.bincount(owners, best * rarities) / np.bincount(owners, rarities)
+            worst = np.minimum.reduceat(best, starts[:-1])
+            loss = np.log1p(np.bincount(owners, (1 - best).clip(min=0) * needs))
+            for summary, own in zip(_SUMMARIES, (mean, worst, loss), strict=True):
+                columns[f"our words: {summary} {kind}"] = own[::2]
+                columns[f"their words: {summary} {kind}"] = own[1::2]
+        is_alone = np.array([own not in flat[n ^ 1].stems for n, name in enumerate(flat) for own in name.words])
+        for title, weights in {"sum of words": rarities, "sum of other words": rarities * is_alone}.items():
+            sums = unit_rows(sparse.csr_array((weights, numbers, starts), shape=(len(flat), len(words))) @ vectors)
+            columns[title] = (sums[::2] * sums[1::2]).sum(axis=1)
+        return columns
+
+    def _compare_texts(self, pairs: np.ndarray, names: Sequence[tuple[Name, Name]]) -> dict[str, list[float]]:
+        """Say what each term's text has of the other's name."""
+
+        @functools.cache
+        def stems(entity: int) -> tuple[set[str], set[str]]:
+            in_names = {own for name in self._names[entity] for own in name.stems}
+            return in_names, in_names | stems_of(self.entities[entity].description, self._language)
+
+        @functools.cache
+        def phrases(entity: int) -> list[str]:
+            texts = self.entities[entity].label, self.entities[entity].description
+            return [f" {' '.join(tokenize(text, self._language))} " for text in texts]
+
+        @functools.cache
+        def initials(entity: int) -> str:
+            return initials_of(self.entities[entity].passage, self._language)
+
+        def is_named_in(named: int, defined: int) -> bool:
+            (name, _), (label, definition) = phrases(named), phrases(defined)
+            return name in definition and name not in label
+
+        columns, share = collections.defaultdict(list), self._old.wording.share
+        for (entity, other), (one, theirs) in zip(pairs.tolist(), names, strict=True):
+            columns["share that its names lack"].append(share(one.stems - stems(other)[0], one.stems))
+            columns["share that its text lacks"].append(share(one.stems - stems(other)[1], one.stems))
+            columns["share that our text lacks"].append(share(theirs.stems - stems(entity)[1], theirs.stems))
+            label = self._names[other][0].stems
+            columns["share of its label that we lack"].append(share(label - stems(entity)[0], label))
+            abbreviations = [letters for letters in (one.abbreviation, *one.capitals) if len(letters) > 2]
+            columns["initials in its text"].append(any(letters in initials(other) for letters in abbreviations))
+            columns["is named in its definition"].append(is_named_in(entity, other))
+            columns["names it in the definition"].append(is_named_in(other, entity))
+        return columns
+
+    def _compare_vectors(self, entities: np.ndarray, others: np.ndarray) -> dict[str, np.ndarray]:
+        """Compare the vectors that the text has already, and say how crowded their surroundings are."""
+        text = self.text
+        columns = {
+            "has vectors": np.full(len(entities), self.has_vectors),
+            "ours is defined": text.is_described[entities],
+            "theirs is defined": text.is_described[others],
+            "their synonyms": np.log(np.diff(self._starts)[others]),
+        }
+        for name, space in self._spaces.items():
+            columns[f"likeness of {name}"] = row_products(space.rows, entities, space.rows, others)
+            columns[f"our nearest in {name}"], columns[f"our second nearest in {name}"] = space.likeness[entities, :2].T
+            columns[f"their crowding in {name}"] = space.likeness[others, :_CONTRASTS].mean(axis=1)
+        if text.encoded is not None:
+            ids, numbers = np.unique([entities, others], return_inverse=True)
+            views = {name: unit_rows(own.cpu().numpy()) for name, own in text.encoded.by_view(ids).items()}
+            ours, theirs = numbers.reshape(2, -1)
+            for one, other in _VIEWS:
+                columns[f"our {one} and their {other}"] = row_products(views[one], ours, views[other], theirs)
+        return columns
 
 
 def _bearers(names: Sequence[Sequence[Name]], start: int = 0) -> dict[str | frozenset[str], list[int]]:
-    """List the entities, numbered from ``start``, that have each spelling, set of stems and initials."""
+    """List the entities, numbered from ``start``, that have each spelling and each set of stems."""
     bearers: dict[str | frozenset[str], list[int]] = {}
     for entity, own in enumerate(names, start):
-        for key in {key for name in own for key in (name.spelling, name.stems, name.initials)}:
+        for key in {key for name in own for key in (name.spelling, name.stems)}:
             bearers.setdefault(key, []).append(entity)
     return bearers
-
-
-def _number(pairs: Sequence[tuple[str, str]]) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Give the distinct texts of some pairs, and the position among them of each pair's first and second."""
-    numbers, distinct = pd.factorize(np.array(pairs, dtype=object).ravel())
-    return list(distinct), numbers[::2], numbers[1::2]
-
-
-def _lead(values: pd.Series, groups: np.ndarray) -> pd.Series:
-    """Give how far each value lies above the second largest of its group, if it does."""
-    is_best = values.groupby(groups).rank(method="first", ascending=False) == 1
-    return (values - values.mask(is_best).groupby(groups).transform("max").fillna(0)).clip(lower=0)
 
 
 def _evenly(size: int, limit: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from pykeen_ate.curation.decisions.outcome import can_merge
 from pykeen_ate.curation.proposing.duplicates import Duplicate, duplicate_requests, merge_row
 from pykeen_ate.curation.proposing.requests import Request, find_parents
 from pykeen_ate.errors import InputError
+from pykeen_ate.fusion import Advisor
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.proofs import Prover, Triple
 from pykeen_ate.text.table import TextTable
@@ -24,13 +25,15 @@ __all__ = ["PARENT", "SUGGESTED", "place"]
 PARENT, SUGGESTED, CHILD, RELATION = "parent", "suggested parent", "child", "relation"
 LIKELY = 0.5
 #: The least probability that is worth a row. A request's likeliest duplicate and its children need less.
-_MIN_PROBABILITY, _MIN_FIRST_DUPLICATE, _MIN_CHILD = 0.2, 0.01, 0.1
+_MIN_PROBABILITY, _MIN_FIRST_DUPLICATE, _MIN_CHILD = 0.2, 0.002, 0.1
 #: A request is asked about the few relations that most of the terms like it have.
 _SIMILAR_TERMS, _MAX_RELATIONS = 10, 4
 #: A suggested parent that is less likely than this is called unlikely.
 _POSSIBLE = 0.05
 #: A term that gets less of a request's probability of having children is not placed again.
 _MIN_SHARE_OF_CHILD = 0.01
+#: So many more answers than rows are asked for, since some are decided, entailed or duplicates.
+_SURPLUS = 10
 _TINY = 1e-9
 
 
@@ -111,7 +114,7 @@ def _with_requests(
 class _Placement:
     """Places a batch of requests.
 
-    The model is asked as if none of them had an edge yet, so accepting one row changes no other's probability.
+    The model is shown none of the edges that they have been given, so accepting one row changes no other's probability.
 
     :param suggested: each request's suggested parents
     """
@@ -125,9 +128,9 @@ class _Placement:
         #: The facts, and each request under its first parent.
         self.assumed = Prover(knowledge.logic)
         self.duplicates: dict[int, dict[int, Duplicate]] = {request: {} for request in suggested}
-        for found in duplicate_requests(self.unplaced, self.requests):
+        for found in duplicate_requests(self.unplaced, self.requests, _MIN_FIRST_DUPLICATE):
             own = self.duplicates[found.entity]
-            if found.probability >= (_MIN_PROBABILITY if own else _MIN_FIRST_DUPLICATE) and len(own) < k:
+            if not own or (found.probability >= _MIN_PROBABILITY and len(own) < k):
                 own[found.other] = found
 
     def rows(self) -> list[Proposal]:
@@ -178,23 +181,41 @@ class _Placement:
                 return max(counts, key=counts.__getitem__)
         return None
 
-    def _ask(self, queries: np.ndarray, finding: str, extra: np.ndarray | None = None) -> list[_Offer]:
+    def _ask(
+        self, queries: np.ndarray, finding: str, extra: np.ndarray | None = None, advisor: Advisor | None = None
+    ) -> list[_Offer]:
         """Give the undecided answers to ``(n, 2)`` queries, the likeliest first."""
         if not len(queries):
             return []
-        owners, others, probabilities = self.unplaced.advisor.answers(queries[:, 0], queries[:, 1], extra)
+        advisor, top = advisor or self.unplaced.advisor, self.k + _SURPLUS
+        owners, others, probabilities = advisor.answers(queries[:, 0], queries[:, 1], extra, top)
         edges = np.column_stack([queries[owners], others])
         kept = np.flatnonzero(self.knowledge.may_propose(Directed.triples(edges)))
         kept = kept[np.argsort(-probabilities[kept], kind="stable")]
         found = zip(probabilities[kept].tolist(), as_triples(edges[kept]), strict=True)
         return [_Offer(probability, *edge, finding) for probability, edge in found]
 
+    def _ask_for_parents(self, upward: int) -> list[_Offer]:
+        """Ask in two rounds: a request whose text names another is asked with that one under its likeliest parent.
+
+        So "iced fig cake" is seen to be what "iced plum cake" is, once "fig cake" is known to be like "plum cake".
+        """
+        asked = np.array([(request, upward, x) for request, own in self.suggested.items() for x in own or [-1]])
+        naming, named = self.unplaced.advisor.context.definitions.named_among(self.requests)
+        waits = np.isin(asked[:, 0], np.setdiff1d(naming, named))
+        offers = self._given_new_terms(self._ask(asked[~waits, :2], PARENT, asked[~waits, 2]), set(self.suggested))
+        is_needed = set(named.tolist())
+        placed = {offer.request: offer.triple for offer in reversed(offers) if offer.request in is_needed}
+        if waits.any():
+            advisor = self.unplaced.advisor.over(self.unplaced.facts.with_triples([*placed.values()]))
+            later = self._ask(asked[waits, :2], PARENT, asked[waits, 2], advisor)
+            offers += self._given_new_terms(later, self.suggested.keys() - placed.keys())
+        return offers
+
     def _parents(self, upward: int) -> list[_Offer]:
         """Offer parents, so that all first ones can be accepted together, and assume those."""
-        asked = np.array([(request, upward, x) for request, own in self.suggested.items() for x in own or [-1]])
-        answers = {(x.request, x.other): x for x in self._ask(asked[:, :2], PARENT, asked[:, 2])}
         offers, counts = [], collections.Counter[int]()
-        for offer in self._without_duplicates(self._given_other_requests([*answers.values()])):
+        for offer in self._without_duplicates(self._ask_for_parents(upward)):
             is_suggested = offer.other in self.suggested[offer.request]
             if (counts[offer.request] < self.k or is_suggested) and self.knowledge.prover.is_open(offer.triple):
                 if self.assumed.way_back(offer.triple) is None or is_suggested:
@@ -204,19 +225,20 @@ class _Placement:
                     self.assumed.add(offer.triple)
         return offers
 
-    def _given_other_requests(self, offers: list[_Offer]) -> list[_Offer]:
-        """Let an old term be a request's parent only if the likeliest other request is not.
+    @staticmethod
+    def _given_new_terms(offers: list[_Offer], new: set[int]) -> list[_Offer]:
+        """List each offer once, and let an old term be a request's parent only if the likeliest new one is not.
 
-        The model judges the old terms as if the other requests were not there.
+        The model judges the old terms as if the new ones, which have no edges, were not there.
         """
-        likeliest = collections.defaultdict[int, float](float)
+        offers, likeliest = [*dict.fromkeys(offers)], collections.defaultdict[int, float](float)
         for offer in offers:
-            if offer.other in self.suggested:
+            if offer.other in new:
                 likeliest[offer.request] = max(likeliest[offer.request], offer.probability)
-        return [
-            x if x.other in self.suggested else x._replace(probability=x.probability * (1 - likeliest[x.request]))
-            for x in offers
+        offers = [
+            x if x.other in new else x._replace(probability=x.probability * (1 - likeliest[x.request])) for x in offers
         ]
+        return sorted(offers, key=lambda offer: -offer.probability)
 
     def _sameness(self, offer: _Offer) -> float:
         """Give the probability that an offer's two ends are duplicates."""
@@ -251,7 +273,7 @@ class _Placement:
         lower, relations, _ = self.unplaced.logic.upward_edges(self.unplaced.facts.triples).T
         is_hidden = np.isin(lower, children) & np.isin(relations, self.unplaced.logic.upward)
         advisor = self.unplaced.over(self.unplaced.facts.select(~is_hidden).with_triples(placed)).advisor
-        owners, chosen, probabilities = advisor.answers(children, np.full_like(children, upward), requests)
+        owners, chosen, probabilities = advisor.answers(children, np.full_like(children, upward), requests, top=0)
         rows = np.flatnonzero((chosen == requests[owners]) & (probabilities >= _MIN_CHILD))
         offers = [offers[owners[row]]._replace(probability=float(probabilities[row])) for row in rows]
         return sorted(offers, key=lambda offer: -offer.probability)

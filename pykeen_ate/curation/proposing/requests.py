@@ -30,6 +30,7 @@ _HEADERS = {
     "name": _with_openings("name label", f"{_NEW} pref") + " | term newterm requestedterm proposedterm preferredterm",
     "definition": _with_openings("definition description", f"{_NEW} text textual") + " def gloss",
     "aliases": _with_openings("synonyms synonym aliases alias", f"{_NEW} exact hasexact") + " altlabel altlabels",
+    "type": "type types category entitytype",
     "parent": _with_openings("parentid parenttermid parentcurie parentiri", _SUGGESTED),
     "parent name": _with_openings("parent parents parentterm parentclass superclass", _SUGGESTED)
     + f" isa subclassof broader broaderterm | {_with_openings('parentlabel parentname', _SUGGESTED)}",
@@ -140,7 +141,8 @@ def _to_record(row: Mapping[str, str], synonyms: Sequence[str]) -> TextRecord:
     if not any(map(str.isalnum, name)):
         raise InputError("the request has no name, so it was not placed.")
     aliases = tuple(alias for alias in synonyms if not _NOTHING.fullmatch(alias) and alias != name)
-    return TextRecord(row["id"], name, "" if _NOTHING.fullmatch(definition) else definition, aliases)
+    types = tuple(own for own in split_list(row["type"]) if not _NOTHING.fullmatch(own))
+    return TextRecord(row["id"], name, "" if _NOTHING.fullmatch(definition) else definition, aliases, types=types)
 
 
 class _ProvisionalIds:

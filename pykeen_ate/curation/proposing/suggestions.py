@@ -9,7 +9,7 @@ import pandas as pd
 
 from pykeen_ate.curation.answers.evidence import find_evidence, why
 from pykeen_ate.curation.answers.knowledge import Knowledge, as_triples
-from pykeen_ate.curation.answers.statements import propose_stated, stated_in_corpus, stating_sentences
+from pykeen_ate.curation.answers.statements import judge_triples, propose_stated, stated_in_corpus, stating_sentences
 from pykeen_ate.curation.common.proposals import (
     ADD,
     ALTERNATIVE,
@@ -28,9 +28,22 @@ from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.proofs import Triple, consistent_subset
 from pykeen_ate.text.table import TextTable
 
-__all__ = ["CYCLE", "MAX_QUERIES", "additions", "alternatives", "best_answers", "still_open", "suggest"]
+__all__ = [
+    "CYCLE",
+    "MAX_QUERIES",
+    "MIN_PROBABILITY",
+    "additions",
+    "alternatives",
+    "best_answers",
+    "still_open",
+    "suggest",
+]
 
 MISSING, ENTAILED, CYCLE = "missing link", "entailed", "cycle"
+#: Unless they are asked for a number of rows, `suggest` and `audit` list no guess that is less likely than this.
+MIN_PROBABILITY = 0.05
+#: So many more of a query's answers than are asked for get their probability.
+_SURPLUS = 10
 
 
 def suggest(
@@ -42,6 +55,7 @@ def suggest(
     involving: np.ndarray | None = None,
     include_entailed: bool,
     max_queries: int,
+    min_probability: float,
 ) -> list[Proposal]:
     """List the likeliest missing triples that can be accepted together. A longer list starts with the shorter one.
 
@@ -55,7 +69,7 @@ def suggest(
         knowledge.memo[question] = both.drop_duplicates(list(Edge._fields))
     gaps, logic = knowledge.memo[question], knowledge.logic
     triples, probabilities = gaps[list(Edge._fields)].to_numpy(np.int64), gaps["probability"].to_numpy()
-    is_wanted = knowledge.may_propose(triples)
+    is_wanted = knowledge.may_propose(triples) & (probabilities >= min_probability)
     if relations:
         is_wanted &= np.isin(triples[:, 1], relations)
     if involving is not None:
@@ -99,7 +113,11 @@ def best_answers(
     triples = Directed.triples(np.stack(np.broadcast_arrays(anchor, relation, answers.candidates[order]), axis=1))
     is_open = knowledge.may_propose(triples) & ~knowledge.logic.entails(triples)
     is_open &= [triple not in hidden for triple in as_triples(triples)]
-    rows = additions(knowledge, triples[is_open][:k], answers.probabilities[order][is_open][:k])
+    # A triple has one probability, which may come from its other end, or from a graph without its term's parents.
+    triples = triples[is_open][: k + _SURPLUS]
+    probabilities, _ = judge_triples(knowledge, triples)
+    order = np.argsort(-probabilities, kind="stable")[:k]
+    rows = additions(knowledge, triples[order], probabilities[order])
     return [row.replacing(map(knowledge.records, [*hidden, *_numbered(knowledge, row.replaces)])) for row in rows]
 
 

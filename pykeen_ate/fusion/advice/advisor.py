@@ -7,16 +7,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from more_itertools import flatten, sliced
+from scipy.special import expit
 
-from pykeen_ate.arrays import join, look_up, pack
-from pykeen_ate.fusion.advice.calibration import Findings
+from pykeen_ate.arrays import join, look_up, pack, spread
+from pykeen_ate.fusion.advice.calibration import Calibrator, depends_on_damage
+from pykeen_ate.fusion.advice.findings import Context, Findings
 from pykeen_ate.fusion.advice.survey import Survey
-from pykeen_ate.fusion.advice.weights import load_network
+from pykeen_ate.fusion.advice.weights import load_pretrained
 from pykeen_ate.fusion.explaining import explain_tails
-from pykeen_ate.fusion.features import QUERIES_PER_BATCH, FeatureExtractor
+from pykeen_ate.fusion.features import QUERIES_PER_BATCH, SHORTLIST, FeatureExtractor
 from pykeen_ate.fusion.fusion import Fusion
+from pykeen_ate.fusion.pairs import Pairs
 from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.scores import classification_logits, score_entities
+from pykeen_ate.fusion.sources.base import log_share
+from pykeen_ate.fusion.sources.cues import CueView
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
@@ -28,6 +33,8 @@ from pykeen_ate.text.table import TextTable
 __all__ = ["Advisor", "Answers"]
 
 _COLUMNS = ["head", "relation", "tail"]
+#: A graph's damage is estimated from about so many edges of its hierarchy.
+_SAMPLE_SIZE = 2500
 
 
 class Answers(NamedTuple):
@@ -48,6 +55,9 @@ class Advisor:
     :param fusion: gives the sources and the fitted reranker when they are first needed
     :param origin: an advisor for a similar graph, whose work may be reused
     """
+
+    #: Whether :meth:`classification_scores` looks at the graph, where it would find a stated triple.
+    sees_facts = True
 
     def __init__(self, fusion: Callable[[], Fusion], text: Text, logic: Logic, origin: "Advisor | None" = None) -> None:
         graph, is_added = logic.graph.resized(len(text.entities)), np.arange(len(text.entities)) >= text.num_old
@@ -88,10 +98,39 @@ class Advisor:
 
     @cached_property
     def _survey(self) -> Survey:
-        return Survey(self.fusion, self.logic, self.text)
+        return Survey(self.fusion, self.context)
+
+    @cached_property
+    def context(self) -> Context:
+        """Counts the graph and reads its text. This needs no reranker."""
+        return Context(self.logic, self.text)
+
+    # From findings to probabilities
+
+    @cached_property
+    def _is_sampled(self) -> np.ndarray:
+        """Marks the edges to a parent that tell the damage. They lie in few folds, since each takes time."""
+        edges = self._survey.parent_edges
+        order = self._survey.folds(edges) + spread(edges[:, 0], _SAMPLE_SIZE + 1) / (_SAMPLE_SIZE + 1)
+        return order <= np.sort(order)[:_SAMPLE_SIZE].max(initial=0)
+
+    @cached_property
+    def _sample(self) -> Findings:
+        return self._survey.mask_and_ask(self._survey.parent_edges[self._is_sampled])
+
+    @cached_property
+    def damage(self) -> float:
+        """How damaged the class hierarchy looks, from 0 to 1. An edit does not change this estimate."""
+        return self._origin.damage if self._origin else load_pretrained(Calibrator).damage(self._sample)
 
     def _probabilities(self, found: Findings) -> np.ndarray:
-        return found.probabilities(load_network("calibrator"))
+        damage, depends = np.ones(len(found.edges)), depends_on_damage(found)
+        if depends.any() and len(self._survey.parent_edges):
+            # Only a hierarchy shows how well a graph is kept. That says less of a graph with many other edges.
+            share = len(self._survey.parent_edges) / len(self.graph)
+            weights = np.where(found.column("is in the hierarchy"), 1, share)
+            damage[depends] -= (1 - self.damage) * weights[depends]
+        return load_pretrained(Calibrator).probabilities(found, damage)
 
     # Single queries and triples
 
@@ -108,27 +147,57 @@ class Advisor:
         batches = sliced(triples, QUERIES_PER_BATCH)
         return list(flatten(explain_tails(self.fusion, self._extractor, self.text, batch) for batch in batches))
 
-    def answers(self, anchors: np.ndarray, relations: np.ndarray, extra: np.ndarray | None = None) -> Answers:
-        """List the shortlists of ``(batch,)`` queries, without what the graph forbids.
+    def has_cue(self, edges: np.ndarray, min_rates: np.ndarray) -> np.ndarray:
+        """Mark the ``(n, 3)`` edges whose ends a sentence names in a way that goes with their relation at some rate."""
+        return self._cues.describe(Pairs.of_edges(edges))["all cues"] >= log_share(min_rates)
+
+    @cached_property
+    def _cues(self) -> CueView:
+        return CueView(self.graph, self.text)
+
+    def answers(
+        self, anchors: np.ndarray, relations: np.ndarray, extra: np.ndarray | None = None, top: int = SHORTLIST
+    ) -> Answers:
+        """List the best candidates for ``(batch,)`` queries with the whole graph in view, but none that it forbids.
+
+        For a new entity's query, the probabilities are those of :meth:`judge`. For others, they only rank.
 
         :param extra: shape ``(batch,)``; one more candidate for each query, or -1
+        :param top: how many old entities that are not entailed as answers
         """
         keys, wanted = pack(anchors, relations), None
         if extra is not None:
             wanted = unique_rows(np.stack([anchors, relations, extra], axis=1)[extra >= 0].astype(np.int64))
-        found = self._survey.ask(self._extractor, np.unique(keys), wanted, top=None)
+        found = self._survey.ask(self._extractor, np.unique(keys), wanted, top)
         owners, rows = join(keys, pack(found.edges[:, 0], found.edges[:, 1]))
-        return Answers(owners, found.edges[rows, 2], self._probabilities(found)[rows])
+        return Answers(owners, found.edges[rows, 2], expit(load_pretrained(Calibrator).logits(found))[rows])
+
+    def judge(self, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the probability that each of ``(n, 3)`` triples is true, and the reranker's logit behind it.
+
+        It is the probability of :meth:`gaps` and :meth:`doubts`: a stated triple is judged as if it were not stated.
+        A triple that the graph forbids gets 0.
+        """
+        survey, edges = self._survey, self._survey.as_asked(triples)
+        is_masked = survey.needs_masking(edges)
+        parts, others = [survey.mask_and_ask(edges[is_masked], top=0)], unique_rows(edges[~is_masked])
+        if len(others):
+            parts.append(survey.ask(self._extractor, np.unique(pack(others[:, 0], others[:, 1])), others, top=0))
+        found = Findings.concatenate(parts)
+        rows = pd.MultiIndex.from_arrays(found.edges.T).get_indexer(pd.MultiIndex.from_arrays(edges.T))
+        return np.append(self._probabilities(found), 0)[rows], np.append(found.column("logit"), -np.inf)[rows]
 
     # The whole graph
 
     @cached_property
     def _with_parents_masked(self) -> Findings:
-        return self._survey.mask_and_ask(self.logic.is_hierarchical(self.graph.triples[:, 1]))
+        rest = self._survey.mask_and_ask(self._survey.parent_edges[~self._is_sampled])
+        return Findings.concatenate([self._sample, rest])
 
     @cached_property
     def _with_others_masked(self) -> Findings:
-        return self._survey.mask_and_ask(~self.logic.is_hierarchical(self.graph.triples[:, 1]))
+        edges = self._survey.edges
+        return self._survey.mask_and_ask(edges[~np.isin(edges[:, 1], self.logic.upward)])
 
     def gaps(self, max_queries: int, *, include_entailed: bool = False) -> pd.DataFrame:
         """List triples that the graph lacks and does not forbid: ``head``, ``relation``, ``tail``, ``probability``.
@@ -161,14 +230,6 @@ class Advisor:
         table["alternative_head"], table["alternative_tail"] = alternatives[:, 0], alternatives[:, 2]
         table["alternative_probability"] = np.where(best >= 0, probabilities[best], 0)
         return table.sort_values(["probability", *_COLUMNS], ignore_index=True)
-
-    def believe(self, triples: np.ndarray) -> np.ndarray:
-        """Give the probability of :meth:`doubts` for some of the stated triples, shape ``(n, 3)``."""
-        wanted = Graph(triples, self.graph.num_entities, self.graph.num_relations)
-        found = self._survey.mask_and_ask(wanted.has_triples(self.graph.triples))
-        judged = pd.MultiIndex.from_arrays(Directed.triples(found.edges[found.is_stated]).T)
-        rows = judged.get_indexer(pd.MultiIndex.from_arrays(np.asarray(triples).reshape(-1, 3).T))
-        return self._probabilities(found)[found.is_stated][rows]
 
 
 def _tabulate(edges: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:

@@ -73,6 +73,8 @@ def _fit_fusion(model: Model, factory: CoreTriplesFactory, text: Text, logic: Lo
 class _ModelAdvisor(Advisor):
     """Gives a model's own scores. A reranker is fine-tuned only when a probability is first asked for."""
 
+    sees_facts = False
+
     def __init__(
         self, model: Model, fusion: Callable[[], Fusion], text: Text, logic: Logic, origin: Advisor | None = None
     ) -> None:

@@ -1,35 +1,38 @@
-"""The small pretrained networks behind a curator's probabilities. They ship with the package, not in runs."""
+"""The weights of the small networks behind a curator's probabilities. They ship with the package, not in runs."""
 
 import functools
-import json
 from pathlib import Path
+from typing import TypeVar
 
 import torch
-from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from torch import nn
 
-from pykeen_ate.fusion.network import FeatureNetwork
+__all__ = ["FOLDER", "load_pretrained", "save_pretrained"]
 
-__all__ = ["FOLDER", "load_network", "save_network"]
+Module = TypeVar("Module", bound=nn.Module)
 
-#: Holds ``NAME.safetensors`` for each network.
+#: Holds a safetensors file for each class of network.
 FOLDER = Path(__file__).parent
 
 
-def save_network(network: FeatureNetwork, name: str, folder: Path) -> None:
-    """Write a network into an existing folder."""
-    description = json.dumps({"names": network.names, "hidden_dim": network.hidden_dim})
-    save_file(network.state_dict(), folder / f"{name}.safetensors", {"description": description})
+def _path(cls: type, folder: Path) -> Path:
+    return folder / f"{cls.__name__.lower()}.safetensors"
 
 
-def load_network(name: str) -> FeatureNetwork:
-    """Give a network of :data:`FOLDER`, on the CPU. All callers share it."""
-    return _read(FOLDER / f"{name}.safetensors")
+def save_pretrained(module: nn.Module, folder: Path) -> None:
+    """Write a network's weights into an existing folder."""
+    save_file(module.state_dict(), _path(type(module), folder))
+
+
+def load_pretrained(cls: type[Module]) -> Module:
+    """Give a network with its weights from :data:`FOLDER`, on the CPU. All callers share it."""
+    return _read(cls, _path(cls, FOLDER))
 
 
 @functools.cache
-def _read(path: Path) -> FeatureNetwork:
-    with safe_open(path, "pt") as file, torch.random.fork_rng([]):
-        network = FeatureNetwork(**json.loads(file.metadata()["description"]))
-    network.load_state_dict(load_file(path))
-    return network.requires_grad_(False)
+def _read(cls: type[Module], path: Path) -> Module:
+    with torch.random.fork_rng([]):
+        module = cls()
+    module.load_state_dict(load_file(path))
+    return module.requires_grad_(False)
