@@ -52,8 +52,8 @@ class RankCounts(NamedTuple):
 
 def queries_per_batch(model: Model) -> int:
     """Say how many queries a model can score against all entities in moderate memory."""
-    # PyKEEN's own models broadcast a (batch, entities, dim) tensor; ours multiply matrices.
-    if not hasattr(model, "score_queries"):
+    # PyKEEN's own models broadcast a (batch, entities, dim) tensor; ours multiply matrices. A wrapper's base scores.
+    if not any(hasattr(scorer, "score_queries") for scorer in (model, getattr(model, "base", None))):
         return min(128, max(1, 2**18 // model.num_entities))
     return max(MIN_QUERIES_PER_BATCH, count_workers() * min(128, 2**22 // model.num_entities))
 

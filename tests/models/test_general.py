@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 import pykeen_ate
 from pykeen_ate import InputError, TextEnhanced, WordAligned
+from pykeen_ate.evaluation.ranking import queries_per_batch
 from pykeen_ate.text.table import TextRecord, TextTable
 from pykeen_ate.text.word_vectors import WordVectors
 from tests.toy import NAMES, all_scores, assert_scoring_methods_agree, run, toy_dataset
@@ -194,3 +195,11 @@ def test_train_takes_a_stock_model(name, tmp_path):
 def test_train_refuses_a_stock_model_that_needs_more_than_triples():
     with pytest.raises(InputError, match="numeric literals"):
         pykeen_ate.train(toy_dataset(24), "DistMultLiteral")
+
+
+@pytest.mark.parametrize(("base", "is_batched"), [("ComplEx", True), ("MuRE", False)])
+def test_a_large_graph_is_ranked_in_batches_as_large_as_the_bases(base, is_batched):
+    model = build(base=base)
+    model.num_entities = model.base.num_entities = 40_000
+    assert queries_per_batch(model) == queries_per_batch(model.base)
+    assert (queries_per_batch(model) >= 64) == is_batched
