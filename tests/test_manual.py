@@ -56,7 +56,7 @@ def follow(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_parses(page):
-    for _, text in blocks(page, "shell", "console"):
+    for _, text in blocks(page, "shell", "bash", "console"):
         for name, *arguments in commands(text):
             main.commands[name].make_context(name, arguments)
 
