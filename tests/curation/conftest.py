@@ -14,7 +14,7 @@ PLACES = ["forest", "desert", "river", "meadow", "cave", "marsh"]
 OPTIONS = {
     "ZeroShotFusion": {"encoder": "skipgram"},
     "TextFusion": {"encoder": "skipgram", "embedding_dim": 8},
-    "AATE": {"embedding_dim": 8, "alpha": 0.5, "encoder_kwargs": {"word_dim": 8, "hidden_dim": 8, "num_layers": 1}},
+    "AATE": {"embedding_dim": 8, "alpha": 0.5, "word_dim": 8, "hidden_dim": 8},
     "NLTransE": {"embedding_dim": 8, "word_vectors": "skipgram", "map_dim": 8},
 }
 OPTIONS["ATE"] = {**OPTIONS["AATE"], "base": "ComplEx"}

@@ -63,6 +63,7 @@ def test_all_scoring_methods_agree_with_the_plain_interaction(name, base, invers
         ("AATE", {"reader": "paper"}),
         ("AATE", {"encoder": "BiLSTM"}),
         ("ATE", {"encoder": "none"}),
+        ("ATE", {"word_vectors": None}),
     ],
 )
 def test_other_text_sides_score_consistently_and_are_saved(name, options, tmp_path):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from pykeen.triples import CoreTriplesFactory
 
 from pykeen_ate.errors import InputError
@@ -18,6 +19,7 @@ from pykeen_ate.text.table import TextTable
 from pykeen_ate.text.vectorizer import Vectorizer
 from pykeen_ate.text.vocabulary import Vocabulary
 from pykeen_ate.text.word_states import WordEncoder
+from pykeen_ate.text.word_vectors import WordVectors
 
 __all__ = ["Encoding", "Sizes"]
 
@@ -37,7 +39,7 @@ class Encoding:
 
     encoder: str | None
     encoder_kwargs: Mapping[str, Any]
-    word_vectors: VectorSource
+    word_vectors: VectorSource | None
     word_dim: int
     hidden_dim: int
     resources: Path | None
@@ -121,6 +123,8 @@ class Encoding:
         texts = [*(record.passage for record in entities), *mentions.other_sentences()]
         options = {key: value for key, value in self.encoder_kwargs.items() if key != "trainable"}
         if self._name in (None, "convolution", "bilstm"):
+            if self.word_vectors is None:  # each word then has only its random code
+                return WordVectors([], np.zeros((0, self.word_dim)))
             skipgram = {"dim": self.word_dim, "language": mentions.mentions.language}
             return make_vectorizer(self.word_vectors, texts, encoder_kwargs=options, **skipgram)
         name = options.pop("name", None) if self._name == "transformer" else self.encoder
