@@ -1,10 +1,11 @@
 """Average precision and F1 of each relation filter on Re-DocRED, with its gold spans as links.
 
-    python examples/benchmarks/relation_filters.py REDOCRED --vector-corpus ARTICLES.jsonl.gz
+    python examples/benchmarks/relation_filters.py REDOCRED [--vector-corpus ARTICLES.jsonl.gz]
 
 An item is a sentence, an ordered pair named in it, and a relation. It is positive if the sentence is evidence for that
 fact, and negative if the fact does not hold. All other items are left out. Filters are fitted on the dev file's facts,
-the cosine thresholds are the best ones for the dev file's items, and the figures are for the test file.
+the cosine thresholds are the best ones for the dev file's items, and the figures are for the test file. The
+paper's filters need word vectors, and are measured only if there is a corpus to train those on.
 """
 
 import dataclasses
@@ -69,7 +70,10 @@ def read_split(path: Path, relations: TextTable) -> Split:
     for position, row, swapped in zip(*mentions.find(triples[:, 0], triples[:, 2]), strict=True):
         is_evidence = int(mentions.sources[mentions.sentence[row]]) in facts[position][1]["evidence"]
         labels[row, int(swapped), triples[position, 1]] = 1 if is_evidence else -1
-    return Split(mentions, triples, labels)
+    # A filter holds out whole documents, so from here on a sentence's source is its passage.
+    passage_of = np.zeros(len(mentions.texts), dtype=int)
+    passage_of[mentions.sentence] = [int(entities[entity].id.split("/")[0]) for entity in mentions.first.tolist()]
+    return Split(dataclasses.replace(mentions, sources=list(map(str, passage_of))), triples, labels)
 
 
 def train_vectors(corpus: Path, cache: Path, seed: int) -> WordLookup:
@@ -91,14 +95,14 @@ def train_vectors(corpus: Path, cache: Path, seed: int) -> WordLookup:
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--vector-corpus", required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--vector-corpus", type=click.Path(exists=True, path_type=Path))
 @click.option("--vector-cache", default="skipgram.bin", type=click.Path(path_type=Path), show_default=True)
 @click.option("--seed", default=0, show_default=True)
-def main(folder: Path, vector_corpus: Path, vector_cache: Path, seed: int) -> None:
+def main(folder: Path, vector_corpus: Path | None, vector_cache: Path, seed: int) -> None:
     """Print one row for each filter."""
     relations = TextTable(itertools.starmap(TextRecord, pd.read_csv(folder / "relations.tsv", sep="\t").values))
     dev, test = (read_split(folder / f"{name}_revised.json.gz", relations) for name in ("dev", "test"))
-    word_vectors = train_vectors(vector_corpus, vector_cache, seed)
+    word_vectors = train_vectors(vector_corpus, vector_cache, seed) if vector_corpus else None
     # The cosine test is to know the test file's words, as it knows all of a corpus's. No test row comes with them.
     known = Mentions.concatenate([dev.mentions, test.mentions.subset(np.arange(0))])
 
@@ -106,11 +110,13 @@ def main(folder: Path, vector_corpus: Path, vector_cache: Path, seed: int) -> No
         relation_filter = filter_resolver.make(name, options)
         return relation_filter.fit(known, dev.triples, relations, word_vectors=word_vectors, seed=seed)
 
-    lexical, cosines = fit("lexical"), fit("embedding", threshold=-1)
+    cosines = word_vectors and fit("embedding", threshold=-1)
 
     def paper_scores(split: Split) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Give the cosines, which rank the rejected items too. In the union, a lexical cue outranks any cosine."""
-        (margins, labels), has_cue = split.score(cosines), split.score(lexical)[0] >= 0
+        if word_vectors is None:
+            return {}
+        (margins, labels), has_cue = split.score(cosines), split.score(fit("lexical"))[0] >= 0
         return {"embedding": (margins - 1, labels), "paper": (np.where(has_cue, 1, margins - 1), labels)}
 
     rankings = {name: ranking for name, (ranking, _) in paper_scores(test).items()}
@@ -119,7 +125,7 @@ def main(folder: Path, vector_corpus: Path, vector_cache: Path, seed: int) -> No
         for name, (scores, labels) in paper_scores(dev).items()
     }
     table = []
-    for name in ("none", "lexical", "embedding", "paper", "learned"):
+    for name in ("none", *(("lexical", *rankings) if rankings else ()), "learned"):
         margins, labels = test.score(fit(name, **options.get(name, {})))
         precision, recall, f1, _ = precision_recall_fscore_support(labels, margins >= 0, average="binary")
         average_precision = average_precision_score(labels, rankings.get(name, margins))
