@@ -44,7 +44,7 @@ _PASSAGE_SENTENCES, _MIN_PASSAGES = 32, 30
 _BATCH_ROWS, _MIN_BATCHES, _MAX_EPOCHS = 256, 12, 20
 _LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.05
 #: Training stops when an epoch lowers the held-out loss by less than this share of the first epoch's.
-_MIN_GAIN = 0.003
+_MIN_GAIN = 0.005
 #: So many rows are encoded at once, and of those so many are scored at once.
 _ROWS_PER_CHUNK, _ROWS_PER_CALL = 8192, 512
 _FILE = "reader.safetensors"
