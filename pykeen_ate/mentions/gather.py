@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 # The filter is fitted on this many rows of each training pair, and on about so many rows of other pairs.
 _FIT_ROWS_PER_PAIR = 8
-_FIT_OTHER_ROWS = 500_000
+_FIT_OTHER_ROWS = 100_000
 _MIN_ROWS_TO_MERGE = 500_000
 
 

@@ -83,12 +83,17 @@ class TripleMentions:
         """Link the descriptions, read the corpus if there is one, and fit the filter.
 
         :param training: shape ``(n, 3)``, without inverse triples
-        :param word_vectors: those for the paper's embedding test, which are made only if the filter asks
+        :param word_vectors: those for the paper's embedding test, which are made only if the filter asks. The ``learned``
+            filter reads with them too, unless the options have a ``vectorizer``.
         :param recall: that of the ``learned`` filter, unless ``relation_filter_kwargs`` has one
         :param options: as for :func:`pykeen_ate.mentions.gather_mentions`
         """
         is_named = isinstance(relation_filter, str) and filter_resolver.normalize(relation_filter) == "learned"
-        defaults = {"recall": recall} if is_named or relation_filter is LearnedFilter else {}
+        defaults = (
+            {"recall": recall, "encoder": options.get("vectorizer") or word_vectors or SKIPGRAM}
+            if is_named or relation_filter is LearnedFilter
+            else {}
+        )
         passages = [record.passage for record in context.entities]
         vectors = functools.cache(lambda: make_word_vectors(word_vectors or SKIPGRAM, passages))
         mentions, fitted = gather_mentions(

@@ -42,6 +42,10 @@ class Support(NamedTuple):
         """Keep the facts of a mask or of some positions."""
         return Support(*(column[kept] for column in self))
 
+    def is_among(self, triples: np.ndarray) -> np.ndarray:
+        """Mark the facts that are among some triples, shape ``(n, 3)``."""
+        return pd.MultiIndex.from_arrays(self.triples.T).isin(pd.MultiIndex.from_arrays(triples.T))
+
     @classmethod
     def empty(cls) -> "Support":
         """Give the support of no sentence."""
@@ -107,8 +111,8 @@ class FactScorer:
         from sklearn.linear_model import LogisticRegression
         from sklearn.preprocessing import StandardScaler
 
-        is_known = _are_among(support.triples, known)
-        is_unseen = _are_among(support.triples, known[:0] if unseen is None else unseen)
+        is_known = support.is_among(known)
+        is_unseen = support.is_among(known[:0] if unseen is None else unseen)
         weights = np.ones(len(is_known))
         if plausibility is None or is_unseen.sum() < _MIN_EXAMPLES:
             plausibility = None
@@ -142,10 +146,6 @@ class FactScorer:
         return cls(tuple(content["weights"]), content["bias"])
 
 
-def _are_among(triples: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return pd.MultiIndex.from_arrays(triples.T).isin(pd.MultiIndex.from_arrays(others.T))
-
-
 def _features(support: Support, known: np.ndarray, plausibility: Plausibility | None) -> np.ndarray:
     """Describe each fact as if the graph lacked it, shape ``(facts, features)``."""
 
@@ -153,7 +153,7 @@ def _features(support: Support, known: np.ndarray, plausibility: Plausibility | 
         heads, relations, tails = triples.T
         return [pair_keys(heads, tails), pack(heads, relations), pack(tails, relations)]
 
-    is_known = _are_among(support.triples, known)
+    is_known = support.is_among(known)
     counts = [
         look_up(own, *np.unique(graph, return_counts=True), default=0) - is_known
         for own, graph in zip(keys(support.triples), keys(np.unique(known, axis=0)), strict=True)

@@ -24,6 +24,7 @@ from pykeen_ate.text.table import TextRecord, TextTable
 
 needs_wordnet = pytest.mark.skipif(not Path("/usr/share/wordnet/data.noun").exists(), reason="needs wordnet-base")
 NAMES = ["none", "learned", "embedding", *(pytest.param(name, marks=needs_wordnet) for name in ("lexical", "paper"))]
+NO_DOWNLOAD = {"learned": {"encoder": "skipgram"}}
 SIZE, TRAINING = 60, 45
 RELATIONS = TextTable(
     [TextRecord("/people/person/parents"), TextRecord("P1", "employer"), TextRecord("P2", "rare quirk")]
@@ -56,7 +57,18 @@ def mentions(index):
 
 
 def fit(name, mentions, triples=TRIPLES, **kwargs):
+    kwargs |= NO_DOWNLOAD.get(name, {})
     return filter_resolver.make(name, kwargs).fit(mentions, triples, RELATIONS, word_vectors=word_vectors)
+
+
+@pytest.fixture(scope="module")
+def learned(mentions):
+    return fit("learned", mentions.subset(np.flatnonzero(mentions.first < TRAINING)))
+
+
+@pytest.fixture(scope="module")
+def lenient(mentions):
+    return fit("learned", mentions, recall=1)
 
 
 def all_margins(relation_filter, mentions):
@@ -78,10 +90,12 @@ def test_contract(name, mentions, tmp_path):
     np.testing.assert_allclose(
         relation_filter.best_margin(mentions, np.arange(len(mentions))), margins.max(axis=(1, 2)), atol=1e-5
     )
+    # A network's matrix products round differently in another batch.
+    rounding = {"rtol": 0, "atol": 1e-4 if name == "learned" else 0}
     for row in range(0, len(mentions), 50):
         other_words = mentions.subset(np.array([row])).without_unused_words()
-        np.testing.assert_array_equal(all_margins(relation_filter, other_words)[0], margins[row])
-        assert relation_filter.margin(mentions, [row], [True], [1]) == margins[row, 1, 1]
+        np.testing.assert_allclose(all_margins(relation_filter, other_words)[0], margins[row], **rounding)
+        np.testing.assert_allclose(relation_filter.margin(mentions, [row], [True], [1]), margins[row, 1, 1], **rounding)
     assert relation_filter.margin(mentions, [], [], []).shape == (0,)
     relation_filter.save(tmp_path)
     for copy in (load_filter(tmp_path), pickle.loads(pickle.dumps(relation_filter))):
@@ -91,28 +105,31 @@ def test_contract(name, mentions, tmp_path):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_table_without_mentions_can_be_gathered(name):
     mentions, relation_filter = gather_mentions(
-        ENTITIES.without("description"), RELATIONS, TRIPLES, relation_filter=name, word_vectors=word_vectors
+        ENTITIES.without("description"),
+        RELATIONS,
+        TRIPLES,
+        relation_filter=name,
+        relation_filter_kwargs=NO_DOWNLOAD.get(name),
+        word_vectors=word_vectors,
     )
     assert len(select(mentions, relation_filter, *TRIPLES.T[[0, 2, 1]], 2)[0]) == 0
 
 
-def test_the_learned_filter_knows_wording_and_direction_of_unseen_pairs(mentions):
-    learned = fit("learned", mentions.subset(np.flatnonzero(mentions.first < TRAINING)))
+def test_the_learned_filter_knows_wording_and_direction_of_unseen_pairs(learned, mentions):
     assert kept_texts(learned, mentions, 52, 0, 53) == {ENTITIES[52].description, "e52 is the father of e53."}
     assert kept_texts(learned, mentions, 52, 1, 59) == {ENTITIES[52].description, "e52 hires e59."}
     for triple in [(53, 0, 52), (52, 1, 53), (52, 0, 12), (52, 0, 5)]:
         assert not kept_texts(learned, mentions, *triple)
 
 
-def test_a_relation_with_few_examples_keeps_everything(mentions):
-    assert (all_margins(fit("learned", mentions), mentions)[:, :, 2] == 0).all()
+def test_with_a_recall_a_relation_with_few_examples_keeps_everything(learned, lenient, mentions):
+    assert (all_margins(lenient, mentions)[:, :, 2] >= 0).all()
+    assert (all_margins(learned, mentions)[:, :, 2] < 0).all()
 
 
-def test_a_large_corpus_that_does_not_speak_of_a_relation_is_dropped_for_it(mentions, monkeypatch):
-    monkeypatch.setattr("pykeen_ate.mentions.filters.learned._TELLING_ROWS", 100)
-    kept = all_margins(fit("learned", mentions), mentions)[:, 0, 2] >= 0
-    np.testing.assert_array_equal(kept, mentions.kinds[mentions.sentence] != Kind.CORPUS)
-    assert (all_margins(fit("learned", mentions, recall=0.9), mentions)[:, :, 2] == 0).all()
+def test_the_learned_filter_keeps_everything_if_it_has_too_little_to_learn_from(mentions, tmp_path):
+    fit("learned", mentions, TRIPLES[:3]).save(tmp_path)
+    assert (all_margins(load_filter(tmp_path), mentions) == 0).all()
 
 
 def test_a_higher_recall_keeps_more(mentions):
@@ -164,7 +181,14 @@ def test_no_threshold_has_a_better_f1(items):
 def test_gather_caps_after_filtering(index, monkeypatch):
     monkeypatch.setattr("pykeen_ate.mentions.gather._MIN_ROWS_TO_MERGE", 1)
     two_relations = TextTable(list(RELATIONS)[:2])
-    mentions, _ = gather_mentions(ENTITIES, two_relations, FACTS[: 2 * TRAINING], index=index, max_per_pair=1)
+    mentions, _ = gather_mentions(
+        ENTITIES,
+        two_relations,
+        FACTS[: 2 * TRAINING],
+        index=index,
+        relation_filter_kwargs=NO_DOWNLOAD["learned"],
+        max_per_pair=1,
+    )
     described = link_descriptions(ENTITIES)
     assert mentions.subset(np.arange(len(described))).texts == described.texts
     corpus = [text for text, kind in zip(mentions.texts, mentions.kinds, strict=True) if kind == Kind.CORPUS]
@@ -172,16 +196,15 @@ def test_gather_caps_after_filtering(index, monkeypatch):
     assert not [text for text in corpus if "saw" in text]
 
 
-def test_select_gives_the_best_rows_first(mentions):
-    learned = fit("learned", mentions, recall=1)
+def test_select_gives_the_best_rows_first(lenient, mentions):
     heads, relations, tails = FACTS.T
     expected = []
     for position, (head, relation, tail) in enumerate(FACTS):
         _, rows, swapped = mentions.find([head], [tail])
-        margins = learned.margin(mentions, rows, swapped, np.full(len(rows), relation))
+        margins = lenient.margin(mentions, rows, swapped, np.full(len(rows), relation))
         ranked = sorted((-margin, row) for margin, row in zip(margins, rows, strict=True) if margin >= 0)
         expected += [(position, row) for _, row in ranked[:1]]
-    assert list(zip(*select(mentions, learned, heads, tails, relations, 1)[:2], strict=True)) == expected
+    assert list(zip(*select(mentions, lenient, heads, tails, relations, 1)[:2], strict=True)) == expected
 
 
 @pytest.mark.parametrize(

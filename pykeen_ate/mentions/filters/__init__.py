@@ -9,6 +9,7 @@ from pykeen_ate.errors import InputError
 from pykeen_ate.mentions.filters.base import SETTINGS_FILE, NoFilter, RelationFilter, WordLookup
 from pykeen_ate.mentions.filters.cues import EmbeddingFilter, LexicalFilter, PaperFilter
 from pykeen_ate.mentions.filters.learned import LearnedFilter
+from pykeen_ate.mentions.filters.stored import StoredRegressions
 from pykeen_ate.mentions.tables import read_settings
 
 __all__ = [
@@ -47,4 +48,6 @@ def make_filter(hint: HintOrType[RelationFilter], kwargs: dict[str, Any] | None 
 def load_filter(folder: str | Path) -> RelationFilter:
     """Read what :meth:`RelationFilter.save` wrote. The class is looked up among the registered ones."""
     saved = read_settings(Path(folder, SETTINGS_FILE))
+    if saved["name"] in ("LearnedFilter", StoredRegressions.__name__) and "weights" in saved["tables"]:
+        return StoredRegressions(**saved["settings"]).load_tables(folder, saved["tables"])
     return make_filter(saved["name"], saved["settings"]).load_tables(folder, saved["tables"])

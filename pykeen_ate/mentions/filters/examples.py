@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 
-from pykeen_ate.arrays import first_of_groups, pack, pair_keys, rank_in_groups
+from pykeen_ate.arrays import first_of_groups, pack, rank_in_groups
 from pykeen_ate.mentions.store import Mentions
 
-__all__ = ["ExampleSampler", "Examples", "best_f1_threshold", "recall_threshold"]
+__all__ = ["ExampleSampler", "Examples", "best_f1_threshold"]
 
 _MAX_POSITIVE_PAIRS = 15_000
 _MAX_ROWS_PER_PAIR = 8
@@ -24,13 +24,6 @@ class Examples:
     is_positive: np.ndarray
     #: How many rows of its kind each one was sampled from.
     weight: np.ndarray
-    #: The unordered pair's key.
-    pair: np.ndarray
-
-    @property
-    def num_positive_pairs(self) -> int:
-        """How many pairs have a positive row."""
-        return len(np.unique(self.pair[self.is_positive]))
 
 
 class ExampleSampler:
@@ -68,7 +61,6 @@ class ExampleSampler:
             swapped=picks >= len(self.rows) // 2,
             is_positive=np.arange(len(picks)) < len(chosen),
             weight=np.concatenate([np.full(len(part), len(whole) / max(len(part), 1)) for part, whole in samples]),
-            pair=pair_keys(self.heads[picks], self.tails[picks]),
         )
 
     def _choose(self, candidates: np.ndarray, size: int) -> np.ndarray:
@@ -83,24 +75,10 @@ class ExampleSampler:
         return positives[np.isin(pairs, chosen) & (rank_in_groups(pairs) < _MAX_ROWS_PER_PAIR)]
 
 
-def best_f1_threshold(
-    scores: np.ndarray, is_positive: np.ndarray, weight: np.ndarray, *, max_ratio: float = np.inf
-) -> float:
-    """Give the threshold of the best F1, halfway between the last score that it keeps and the next.
-
-    :param max_ratio: Keep at most this many examples for each positive one that there is.
-    """
+def best_f1_threshold(scores: np.ndarray, is_positive: np.ndarray, weight: np.ndarray) -> float:
+    """Give the threshold of the best F1, halfway between the last score that it keeps and the next."""
     order = np.argsort(-scores, kind="stable")
     scores, found, kept = scores[order], np.cumsum((weight * is_positive)[order]), np.cumsum(weight[order])
     ends = np.flatnonzero(np.append(first_of_groups(scores)[1:], True))
-    ends = ends[: max(1, (kept[ends] / max_ratio <= found[-1]).sum())]
     last = ends[np.argmax(found[ends] / (kept[ends] + found[-1]))]
     return float(scores[last : last + 2].mean())
-
-
-def recall_threshold(scores: np.ndarray, examples: Examples, recall: float) -> float:
-    """Give the highest threshold at which this share of the positive pairs keeps a row."""
-    pairs, numbers = np.unique(examples.pair[examples.is_positive], return_inverse=True)
-    best = np.full(len(pairs), -np.inf)
-    np.maximum.at(best, numbers, scores[examples.is_positive])
-    return float(-np.quantile(-best, recall, method="inverted_cdf"))

@@ -1,57 +1,60 @@
 """A filter that learns each relation's wording from the sentences of its training triples."""
 
-import warnings
-from typing import Any
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from pykeen_ate.errors import InputError
 from pykeen_ate.mentions.filters.base import RelationFilter, WordLookup, chunks
-from pykeen_ate.mentions.filters.examples import Examples, ExampleSampler, best_f1_threshold, recall_threshold
-from pykeen_ate.mentions.filters.features import FEATURE_BITS, read_features
-from pykeen_ate.mentions.store import Kind, Mentions
-from pykeen_ate.progress import progress
+from pykeen_ate.mentions.filters.examples import best_f1_threshold
+from pykeen_ate.mentions.store import Mentions
 from pykeen_ate.text.table import TextTable
+
+if TYPE_CHECKING:
+    from pykeen_ate.nn.extraction import RelationExtractor
+    from pykeen_ate.nn.support import Support
+    from pykeen_ate.text.resolve import VectorSource
 
 __all__ = ["LearnedFilter"]
 
-_FOLDS = 3
-# Going on until the solver converges takes ten times as long, and ranks held-out rows no better.
-_PASSES = 12
-_MIN_FEATURE_COUNT = 3
-_MAX_FEATURES = 20_000
-# With a handful of examples, the best F1 can be that of keeping nearly everything for one lucky hit.
-_MAX_KEPT_PER_POSITIVE = 5
-# From this many corpus rows on, having next to no examples shows that the corpus does not speak of a relation.
-_TELLING_ROWS = 10_000
-_REJECTED = -100
+#: It learns from at most so many rows of training pairs, and as many others.
+_MAX_ROWS = 50_000
+#: The threshold that keeps every sentence but a denial, and the logit of that.
+_KEEP_ALL, _DENIED = -50, -100
+_READER_FOLDER = "reader"
 
 
 class LearnedFilter(RelationFilter):
-    """One logistic regression for each relation; it needs no names, so it also suits ``P19`` or ``_hypernym``.
+    """Keeps the sentences in which the :class:`~pykeen_ate.nn.reader.Reader` finds the relation.
 
-    It reads the words around and between the entities, their order and distance, and how ambiguous a name is. The
-    entity table's texts and the corpus get separate regressions. Thresholds come from held-out scores, in three folds
-    of the training pairs. The margin is a log-odds minus the threshold.
+    It needs no names of relations, so it also suits ``P19`` or ``_hypernym``. The margin is the reader's logit minus a
+    threshold, which is set on held-out documents. With too few mentioned triples to learn from, it keeps everything.
 
-    :param recall: The share of a relation's mentioned training pairs that keep a sentence. By default the threshold
-        gives the best F1 instead, which is strict where most mentioned pairs are unrelated.
-    :param min_pairs: With fewer mentioned training pairs, a relation keeps everything, at a margin of 0. The one
-        exception is a corpus of 10,000 rows or more when no ``recall`` is given. It evidently does not speak of the
-        relation, and none of it is kept.
-    :param regularization: The weight of the L2 penalty.
+    :param encoder: a Hugging Face encoder; or, with no download, ``"skipgram"`` or a file of word vectors. By default
+        it is an encoder that suits the text's language.
+    :param recall: The share of a relation's mentioned training pairs that keep a sentence. By default one threshold
+        gives the best F1 over all relations instead, which is strict where most mentioned pairs are unrelated.
+    :param min_pairs: With a ``recall``, a relation that has fewer mentioned training pairs keeps everything.
     """
 
-    def __init__(self, *, recall: float | None = None, min_pairs: int = 5, regularization: float = 2.0) -> None:
+    def __init__(
+        self, *, encoder: "VectorSource | None" = None, recall: float | None = None, min_pairs: int = 5
+    ) -> None:
         super().__init__()
         if recall is not None and not 0 < recall <= 1:
             raise InputError(f"recall is a share, above 0 and up to 1, not {recall}.")
-        if min_pairs < _FOLDS or regularization <= 0:
-            raise InputError(f"min_pairs must be at least {_FOLDS} and regularization above 0.")
-        self.recall, self.min_pairs, self.regularization = recall, min_pairs, regularization
+        self.encoder, self.recall, self.min_pairs = encoder, recall, min_pairs
+        self.extractor: RelationExtractor | None = None
+        #: The mentions that were last asked about, and the logits of those of their rows that were read.
+        self._read: tuple[Mentions | None, dict[int, np.ndarray]] = None, {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_read": (None, {})}
 
     def settings(self) -> dict[str, Any]:
-        return {"recall": self.recall, "min_pairs": self.min_pairs, "regularization": self.regularization}
+        return {"encoder": self.encoder, "recall": self.recall, "min_pairs": self.min_pairs}
 
     def _fit(
         self,
@@ -61,129 +64,77 @@ class LearnedFilter(RelationFilter):
         word_vectors: WordLookup | None,
         rng: np.random.Generator,
     ) -> dict[str, dict[str, np.ndarray]]:
-        # Regression 2 * r reads the entity table for relation r, and regression 2 * r + 1 the corpus.
-        is_corpus = mentions.kinds[mentions.sentence] == Kind.CORPUS
-        num_corpus_rows = is_corpus.sum()
-        samplers = [ExampleSampler(mentions, np.flatnonzero(mask), rng) for mask in (~is_corpus, is_corpus)]
-        biases = np.zeros(2 * len(relations), dtype=np.float32)
-        features, weights = [np.empty(0, np.int32)] * len(biases), [np.empty(0, np.float32)] * len(biases)
-        for number in progress(range(len(biases)), "Fitting the relation filter"):
-            examples = samplers[number % 2].sample(triples[triples[:, 1] == number // 2])
-            if examples.num_positive_pairs >= self.min_pairs:
-                features[number], weights[number], biases[number] = self._regress(mentions, examples, rng)
-            elif number % 2 and self.recall is None and num_corpus_rows >= _TELLING_ROWS:
-                biases[number] = _REJECTED
-        regressions = np.repeat(np.arange(len(biases), dtype=np.int32), list(map(len, features)))
-        return {
-            "biases": {"bias": biases},
-            "weights": {
-                "regression": regressions,
-                "feature": np.concatenate(features, dtype=np.int32),
-                "weight": np.concatenate(weights, dtype=np.float32),
-            },
-        }
+        # The reader is a PyKEEN part, and PyKEEN may be half built when this module is imported.
+        from pykeen_ate.nn.extraction import RelationExtractor, TooFewMentionsError
+        from pykeen_ate.text.resolve import make_vectorizer
 
-    def _regress(
-        self, mentions: Mentions, examples: Examples, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        """Give the features, their weights and the bias less the threshold, as the mean over the folds."""
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
+        self.extractor, self._read = None, (None, {})
+        sample = mentions.subset(_sample(mentions, triples, rng))
+        mentioned = np.unique(triples[sample.find(triples[:, 0], triples[:, 2])[0]], axis=0)
+        vectorizer = make_vectorizer(self.encoder, sample.texts)
+        extractor = RelationExtractor(vectorizer, len(relations), whole_documents=False)
+        with contextlib.suppress(TooFewMentionsError):
+            support = extractor.fit(sample, triples, None, seed=int(rng.integers(2**31)))
+            self.extractor = extractor
+            return {"thresholds": {"threshold": self._thresholds(support, mentioned, len(relations))}}
+        return {}
 
-        folds, labels = _assign_folds(examples, rng), examples.is_positive
-        if len(np.unique(folds[~labels])) < 2:
-            return np.empty(0, np.int32), np.empty(0, np.float32), 0.0
-        found = read_features(mentions, examples.rows, examples.swapped)
-        features, columns, counts = np.unique(found, return_inverse=True, return_counts=True)
-        kept = np.argsort(-counts, kind="stable")[: min(_MAX_FEATURES, (counts >= _MIN_FEATURE_COUNT).sum())]
-        matrix = _one_hot(columns.reshape(found.shape), len(features), np.float64)[:, kept]
-        scores, weights, bias = np.empty(len(labels)), np.zeros(len(kept)), 0.0
-        for fold in range(_FOLDS):
-            model = LogisticRegression(
-                C=1 / self.regularization, solver="liblinear", dual=True, max_iter=_PASSES, random_state=0
-            )
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model.fit(matrix[folds != fold], labels[folds != fold])
-            scores[folds == fold] = model.decision_function(matrix[folds == fold])
-            weights += model.coef_[0] / _FOLDS
-            bias += model.intercept_[0] / _FOLDS
+    def _thresholds(self, support: "Support", mentioned: np.ndarray, num_relations: int) -> np.ndarray:
+        """Set each relation's threshold by the best sentences of the mentioned triples, shape ``(n, 3)``."""
+        thresholds = np.full(num_relations, _KEEP_ALL, dtype=np.float32)
+        is_true = support.is_among(mentioned)
         if self.recall is None:
-            return (
-                features[kept],
-                weights,
-                bias - best_f1_threshold(scores, labels, examples.weight, max_ratio=_MAX_KEPT_PER_POSITIVE),
-            )
-        return features[kept], weights, bias - recall_threshold(scores, examples, self.recall)
+            if is_true.any():
+                thresholds[:] = best_f1_threshold(support.best, is_true, np.ones(len(is_true)))
+            return thresholds
+        for relation, count in enumerate(np.bincount(mentioned[:, 1])):
+            best = -np.sort(-support.best[is_true & (support.triples[:, 1] == relation)])
+            wanted = int(np.ceil(self.recall * count))
+            if count >= self.min_pairs and 0 < wanted <= len(best):
+                thresholds[relation] = best[wanted - 1]
+        return thresholds
 
-    def _restore(self, tables: dict[str, dict[str, np.ndarray]]) -> None:
-        import scipy.sparse
-
-        super()._restore(tables)
-        table, self._biases = tables["weights"], tables["biases"]["bias"]
-        self._weights = scipy.sparse.csr_array(
-            (table["weight"], (table["regression"], table["feature"])), shape=(len(self._biases), 2**FEATURE_BITS)
-        )
+    def _margins(self, mentions: Mentions, rows: np.ndarray) -> np.ndarray:
+        """Read some rows, to shape ``(rows, 2, relations)``."""
+        assert self.extractor is not None
+        logits = self.extractor.logits(mentions.subset(rows), None)
+        return logits.clip(min=_DENIED) - self._fitted_tables()["thresholds"]["threshold"]
 
     def _margin(self, mentions: Mentions, rows: np.ndarray, swapped: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        regressions = 2 * relations + (mentions.kinds[mentions.sentence[rows]] == Kind.CORPUS)
-        margins = self._biases[regressions]
-        order = np.argsort(regressions, kind="stable")
-        bounds = regressions[order].searchsorted(np.arange(len(self._biases) + 1))
-        dense = np.zeros(2**FEATURE_BITS, dtype=np.float32)
-        for chunk in chunks(len(rows)):
-            part = order[chunk]
-            found = read_features(mentions, rows[part], swapped[part])
-            for number in np.unique(regressions[part]):
-                start, end = np.clip(bounds[number : number + 2] - chunk.start, 0, len(part))
-                own = slice(*self._weights.indptr[number : number + 2])
-                dense[self._weights.indices[own]] = self._weights.data[own]
-                # Unlike sum(), this adds in the same order for a batch of any size.
-                margins[part[start:end]] += dense[found[:, start:end]].cumsum(axis=0)[-1]
-                dense[self._weights.indices[own]] = 0
-        return margins
+        if self.extractor is None or not len(rows):
+            return np.zeros(len(rows), dtype=np.float32)
+        if self._read[0] is not mentions:
+            self._read = mentions, {}
+        read = self._read[1]
+        distinct, positions = np.unique(rows, return_inverse=True)
+        if unread := [row for row in distinct.tolist() if row not in read]:
+            read.update(zip(unread, self._margins(mentions, np.array(unread)), strict=True))
+        return np.stack([read[row] for row in distinct.tolist()])[positions, swapped.astype(int), relations]
 
     def best_margin(self, mentions: Mentions, rows: np.ndarray) -> np.ndarray:
         self._fitted_tables()
-        margins = np.full(len(rows), -np.inf, dtype=np.float32)
-        is_corpus = mentions.kinds[mentions.sentence[rows]] == Kind.CORPUS
-        for group in np.unique(is_corpus).astype(int):
-            positions, regressions = np.flatnonzero(is_corpus == group), np.arange(group, len(self._biases), 2)
-            is_fitted = np.diff(self._weights.indptr)[regressions] > 0
-            margins[positions] = self._biases[regressions[~is_fitted]].max(initial=-np.inf)
-            if not is_fitted.any():
-                continue
-            weights = self._weights[regressions[is_fitted]]
-            used = np.flatnonzero(np.bincount(weights.indices))
-            # The row after those of the used features is all zeros.
-            columns = np.full(2**FEATURE_BITS, len(used), dtype=np.int32)
-            columns[used] = np.arange(len(used))
-            dense = np.zeros((len(used) + 1, weights.shape[0]), dtype=np.float32)
-            entries = weights.tocoo()
-            dense[columns[entries.col], entries.row] = entries.data
-            for chunk in chunks(len(positions)):
-                part = positions[chunk]
-                for swapped in (False, True):
-                    found = columns[read_features(mentions, rows[part], np.full(len(part), swapped))]
-                    scores = _one_hot(found, len(dense), np.float32) @ dense + self._biases[regressions[is_fitted]]
-                    margins[part] = np.maximum(margins[part], scores.max(axis=1))
-        return margins
+        best = np.zeros(len(rows), dtype=np.float32)
+        if self.extractor is not None:
+            order = np.argsort(mentions.sentence[rows], kind="stable")  # so that a sentence is encoded once
+            for chunk in chunks(len(rows)):
+                best[order[chunk]] = self._margins(mentions, rows[order[chunk]]).max(axis=(1, 2))
+        return best
+
+    def save(self, folder: str | Path) -> None:
+        super().save(folder)
+        if self.extractor is not None:
+            self.extractor.save(Path(folder, _READER_FOLDER))
+
+    def load_tables(self, folder: str | Path, names: list[str]) -> Self:
+        from pykeen_ate.nn.extraction import RelationExtractor
+
+        self.extractor = RelationExtractor.load(Path(folder, _READER_FOLDER)) if names else None
+        return super().load_tables(folder, names)
 
 
-def _one_hot(columns: np.ndarray, num_columns: int, dtype: type) -> Any:
-    """Make a sparse matrix of shape ``(n, num_columns)`` from the columns of shape ``(features, n)`` that are 1."""
-    import scipy.sparse
-
-    width, length = columns.shape
-    starts = np.arange(length + 1, dtype=np.int32) * width
-    return scipy.sparse.csr_array(
-        (np.ones(columns.size, dtype=dtype), columns.T.astype(np.int32).ravel(), starts), shape=(length, num_columns)
-    )
-
-
-def _assign_folds(examples: Examples, rng: np.random.Generator) -> np.ndarray:
-    """Deal out whole pairs, those with a positive row first, so that each fold gets its share."""
-    pairs, numbers = np.unique(examples.pair, return_inverse=True)
-    has_positive = np.bincount(numbers, weights=examples.is_positive) > 0
-    folds = np.empty(len(pairs), dtype=np.int64)
-    folds[np.lexsort((rng.random(len(pairs)), ~has_positive))] = np.arange(len(pairs)) % _FOLDS
-    return folds[numbers]
+def _sample(mentions: Mentions, triples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Choose the rows to learn from, sorted."""
+    is_linked = np.zeros(len(mentions), dtype=bool)
+    is_linked[mentions.find(triples[:, 0], triples[:, 2])[1]] = True
+    chosen = [rng.permutation(np.flatnonzero(kind))[:_MAX_ROWS] for kind in (is_linked, ~is_linked)]
+    return np.sort(np.concatenate(chosen))

@@ -1,13 +1,17 @@
-"""What the learned filter sees of a row. Features are hashes, so they hold for any vocabulary."""
+"""The ``learned`` filter as versions 0.1 and 0.2 stored it, so that their runs give the same scores."""
+
+from typing import Any
 
 import numpy as np
 
+from pykeen_ate.arrays import look_up, pack
+from pykeen_ate.errors import InputError
+from pykeen_ate.mentions.filters.base import RelationFilter, chunks
 from pykeen_ate.mentions.store import Kind, Mentions
 
-__all__ = ["FEATURE_BITS", "read_features"]
+__all__ = ["StoredRegressions"]
 
-FEATURE_BITS = 22
-
+_FEATURE_BITS = 22
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _BUCKETS = np.searchsorted([1, 2, 3, 4, 5, 7, 10, 14, 20, 30], np.arange(31), side="right").astype(np.uint64)
 _NO_WORD = np.uint64(0)
@@ -15,8 +19,45 @@ _NO_WORD = np.uint64(0)
 _BETWEEN = 5
 
 
-def read_features(mentions: Mentions, rows: np.ndarray, swapped: np.ndarray) -> np.ndarray:
-    """Give the rows' features, of shape ``(features, n)``, each below ``2 ** FEATURE_BITS``."""
+class StoredRegressions(RelationFilter):
+    """Linear models over hashed features: ``2 * r`` reads the entity table for relation ``r``, the next the corpus."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self._settings = settings
+
+    def settings(self) -> dict[str, Any]:
+        return self._settings
+
+    def _fit(self, *_: object, **__: object) -> dict[str, dict[str, np.ndarray]]:
+        raise InputError("A filter of an earlier version cannot be fitted again. Use the 'learned' filter.")
+
+    def _restore(self, tables: dict[str, dict[str, np.ndarray]]) -> None:
+        super()._restore(tables)
+        keys = pack(tables["weights"]["regression"], tables["weights"]["feature"])
+        order = np.argsort(keys)
+        self._keys, self._weights = keys[order], tables["weights"]["weight"][order]
+        self._biases = tables["biases"]["bias"]
+
+    def _margin(self, mentions: Mentions, rows: np.ndarray, swapped: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        regressions = 2 * relations + (mentions.kinds[mentions.sentence[rows]] == Kind.CORPUS)
+        margins = self._biases[regressions]
+        for chunk in chunks(len(rows)):
+            keys = pack(regressions[chunk], _features(mentions, rows[chunk], swapped[chunk]))
+            # Unlike sum(), this adds in the same order for a batch of any size.
+            margins[chunk] += look_up(keys, self._keys, self._weights, default=0).cumsum(axis=0)[-1]
+        return margins
+
+    def best_margin(self, mentions: Mentions, rows: np.ndarray) -> np.ndarray:
+        best = np.full(len(rows), -np.inf, dtype=np.float32)
+        for swapped, relation in np.ndindex(2, len(self._biases) // 2):
+            margins = self.margin(mentions, rows, np.full(len(rows), swapped), np.full(len(rows), relation))
+            best = np.maximum(best, margins)
+        return best
+
+
+def _features(mentions: Mentions, rows: np.ndarray, swapped: np.ndarray) -> np.ndarray:
+    """Give the rows' features, of shape ``(features, n)``, each below ``2 ** _FEATURE_BITS``."""
     sentence = mentions.sentence[rows]
     begin, end = mentions.starts[sentence], mentions.starts[sentence + 1]
     starts = mentions.first_start[rows], mentions.second_start[rows]
@@ -77,4 +118,4 @@ def _mix(template: int, first: np.ndarray, *others: np.ndarray) -> np.ndarray:
         mixed ^= mixed >> np.uint64(32)
         mixed += other
         mixed *= _MULTIPLIER
-    return (mixed >> np.uint64(64 - FEATURE_BITS)).view(np.int64)
+    return (mixed >> np.uint64(64 - _FEATURE_BITS)).view(np.int64)
