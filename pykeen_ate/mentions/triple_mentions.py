@@ -83,8 +83,8 @@ class TripleMentions:
         """Link the descriptions, read the corpus if there is one, and fit the filter.
 
         :param training: shape ``(n, 3)``, without inverse triples
-        :param word_vectors: those for the paper's embedding test, which are made only if the filter asks. The ``learned``
-            filter reads with them too, unless the options have a ``vectorizer``.
+        :param word_vectors: those for the paper's embedding test, which are made only if the filter asks.
+            The ``learned`` filter reads with them too, unless the options have a ``vectorizer``.
         :param recall: that of the ``learned`` filter, unless ``relation_filter_kwargs`` has one
         :param options: as for :func:`pykeen_ate.mentions.gather_mentions`
         """
