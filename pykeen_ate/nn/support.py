@@ -1,28 +1,22 @@
 """What documents say about each fact over all their sentences, and its probability given the graph."""
 
 import dataclasses
-import json
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from pykeen_ate.arrays import first_of_groups, look_up, pack, pair_keys
+from pykeen_ate.arrays import first_of_groups, look_up, pack
 from pykeen_ate.mentions.store import Mentions
 
-__all__ = ["FactScorer", "Plausibility", "Support"]
-
-#: Scores triples of shape ``(n, 3)``, to shape ``(n,)``. Higher is likelier, on any scale.
-Plausibility = Callable[[np.ndarray], np.ndarray]
+__all__ = ["FactScorer", "Support"]
 
 #: A sentence with a lower logit is no support at all.
 MIN_LOGIT = -5.0
 #: The scorer needs so many true facts and so many false ones, and is fitted on at most so many in all.
 _MIN_EXAMPLES, _MAX_EXAMPLES = 30, 100_000
-_SCORER_FILE = "scorer.json"
 
 
 class Support(NamedTuple):
@@ -44,7 +38,7 @@ class Support(NamedTuple):
 
     def is_among(self, triples: np.ndarray) -> np.ndarray:
         """Mark the facts that are among some triples, shape ``(n, 3)``."""
-        return pd.MultiIndex.from_arrays(self.triples.T).isin(pd.MultiIndex.from_arrays(triples.T))
+        return _rows(self.triples).isin(_rows(triples))
 
     @classmethod
     def empty(cls) -> "Support":
@@ -84,79 +78,48 @@ class Support(NamedTuple):
 class FactScorer:
     """A logistic regression from a fact's support, and from what the graph makes plausible, to its probability.
 
-    The graph speaks through a model's score, and through counts: how many other facts link the two entities, and how
-    often each takes the relation. Unfitted, it gives the probability of the pooled logit.
+    The graph says whether the head takes this relation in some other fact, and whether the tail does. How often they
+    do, or whether they are linked already, would say how likely a fact is to be known, and ranks new facts worse.
+    Unfitted, the scorer gives the probability of the pooled logit.
     """
 
-    #: Those of the pooled logit, the best one, the sentences' number, the three counts and the model's score.
-    weights: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    #: Those of the pooled logit, the best one, the log of the sentences' number, the head's fit and the tail's.
+    weights: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 0.0)
     bias: float = 0.0
 
     @classmethod
-    def fit(
-        cls,
-        support: Support,
-        known: np.ndarray,
-        unseen: np.ndarray | None = None,
-        plausibility: Plausibility | None = None,
-    ) -> Self:
+    def fit(cls, support: Support, known: np.ndarray) -> Self:
         """Learn to tell the graph's facts from the others that some documents support.
 
         :param support: from :meth:`~pykeen_ate.nn.extraction.RelationExtractor.fit`, so held out from the reader
         :param known: shape ``(n, 3)``; all of the graph's facts
-        :param unseen: those of them that the model was not trained on. It remembers the others, so only these show
-            what its score is worth. If too few of them have support, the score is not used.
-        :param plausibility: the model's score, which must not rest on these same sentences
         """
         from sklearn.linear_model import LogisticRegression
-        from sklearn.preprocessing import StandardScaler
 
+        # A document brings several facts about one entity. They must not vouch for each other, since a new
+        # document's facts will all be missing.
+        others = known[~_rows(known).isin(_rows(support.triples))]
+        support = support.select(np.arange(0, len(support.triples), 1 + len(support.triples) // _MAX_EXAMPLES))
         is_known = support.is_among(known)
-        is_unseen = support.is_among(known[:0] if unseen is None else unseen)
-        weights = np.ones(len(is_known))
-        if plausibility is None or is_unseen.sum() < _MIN_EXAMPLES:
-            plausibility = None
-        else:
-            weights[is_known] = is_unseen[is_known] * is_known.sum() / is_unseen.sum()
         if min(is_known.sum(), (~is_known).sum()) < _MIN_EXAMPLES:
             return cls()
-        kept = np.flatnonzero(weights)
-        kept = kept[:: 1 + len(kept) // _MAX_EXAMPLES]
-        features = _features(support.select(kept), known, plausibility)
-        scaler = StandardScaler().fit(features)
-        model = LogisticRegression().fit(scaler.transform(features), is_known[kept], weights[kept])
-        slopes = model.coef_[0] / scaler.scale_
-        return cls(tuple(slopes.tolist()), float(model.intercept_[0] - slopes @ scaler.mean_))
+        model = LogisticRegression(max_iter=1000).fit(_features(support, others), is_known)
+        return cls(tuple(model.coef_[0].tolist()), float(model.intercept_[0]))
 
-    def probabilities(
-        self, support: Support, known: np.ndarray, plausibility: Plausibility | None = None
-    ) -> np.ndarray:
-        """Give each supported fact's probability, with the graph and the model's score as in :meth:`fit`."""
-        features = _features(support, known, plausibility if self.weights[-1] else None)
-        return expit(features @ self.weights + self.bias)
-
-    def save(self, folder: Path) -> None:
-        """Write into an existing folder."""
-        (folder / _SCORER_FILE).write_text(json.dumps(dataclasses.asdict(self)), encoding="utf-8")
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Read what :meth:`save` wrote."""
-        content = json.loads((folder / _SCORER_FILE).read_text(encoding="utf-8"))
-        return cls(tuple(content["weights"]), content["bias"])
+    def probabilities(self, support: Support, known: np.ndarray) -> np.ndarray:
+        """Give each supported fact's probability, beside the graph's facts of shape ``(n, 3)``."""
+        return expit(_features(support, known) @ self.weights + self.bias)
 
 
-def _features(support: Support, known: np.ndarray, plausibility: Plausibility | None) -> np.ndarray:
+def _rows(triples: np.ndarray) -> pd.MultiIndex:
+    return pd.MultiIndex.from_arrays(triples.T)
+
+
+def _features(support: Support, known: np.ndarray) -> np.ndarray:
     """Describe each fact as if the graph lacked it, shape ``(facts, features)``."""
-
-    def keys(triples: np.ndarray) -> list[np.ndarray]:
-        heads, relations, tails = triples.T
-        return [pair_keys(heads, tails), pack(heads, relations), pack(tails, relations)]
-
-    is_known = support.is_among(known)
-    counts = [
-        look_up(own, *np.unique(graph, return_counts=True), default=0) - is_known
-        for own, graph in zip(keys(support.triples), keys(np.unique(known, axis=0)), strict=True)
-    ]
-    scores = plausibility(support.triples) if plausibility and len(is_known) else np.zeros(len(is_known))
-    return np.column_stack([support.logits, support.best, np.log(support.counts), *np.log1p(counts), scores])
+    known, is_known = np.unique(known, axis=0), support.is_among(known)
+    fits = []
+    for end in (0, 2):
+        keys, counts = np.unique(pack(known[:, end], known[:, 1]), return_counts=True)
+        fits.append(look_up(pack(support.triples[:, end], support.triples[:, 1]), keys, counts, default=0) > is_known)
+    return np.column_stack([support.logits, support.best, np.log(support.counts), *fits])

@@ -172,22 +172,20 @@ def test_support_pools_alike_in_any_shards(mentions, drawn, cut):
     np.testing.assert_array_equal(np.concatenate([part.best for part in parts])[origin], merged.best)
 
 
-def test_the_scorer_trusts_a_model_only_as_far_as_it_holds_on_unseen_facts(tmp_path):
+def test_the_scorer_prefers_entities_that_take_the_relation_but_not_popular_ones():
     rng, size = np.random.default_rng(0), 2000
-    triples = np.stack([np.arange(size), np.zeros(size, dtype=int), size + np.arange(size)], axis=1)
-    is_true, is_unseen = rng.random(size) < 0.3, rng.random(size) < 0.5
-    logits = is_true + rng.normal(size=size)
-    support = Support(triples, logits, np.ones(size), logits, np.arange(size), np.zeros(size, dtype=bool))
-    known, unseen = triples[is_true], triples[is_true & is_unseen]
+    # Only the first 50 entities are ever a tail.
+    triples = np.stack([100 + np.arange(size), np.zeros(size, dtype=int), rng.integers(100, size=size)], axis=1)
+    is_true = (triples[:, 2] < 50) & (rng.random(size) < 0.5)
+    popular = np.stack([5000 + np.arange(500), np.zeros(500, dtype=int), np.maximum(np.arange(500) - 450, 0)], axis=1)
+    known = np.concatenate([triples[is_true], popular])
 
-    def error(scores):
-        scorer = FactScorer.fit(support, known, unseen, lambda asked: scores[asked[:, 0]])
-        scorer.save(tmp_path)
-        assert FactScorer.load(tmp_path) == scorer
-        probabilities = scorer.probabilities(support, known, lambda asked: scores[asked[:, 0]])
-        assert probabilities.mean() == pytest.approx(0.3, abs=0.1)
-        return ((probabilities - is_true)[is_unseen] ** 2).mean()
+    def stated(facts, logits):
+        return Support(np.array(facts), logits, np.ones(len(logits)), logits, logits * 0, logits * 0)
 
-    noise = rng.normal(size=size)
-    assert error(noise + 9 * (is_true & ~is_unseen)) == pytest.approx(error(noise), abs=1e-6)
-    assert error(noise + 3 * is_true) < error(noise) / 2
+    support = stated(triples, is_true + rng.normal(size=size))
+    scorer = FactScorer.fit(support, known)
+    assert scorer.probabilities(support, known).mean() == pytest.approx(is_true.mean(), abs=0.01)
+    asked = stated([[99, 0, 0], [99, 0, 1], [99, 0, 70], [99, 0, 2]], np.array([1.0, 1.0, 1.0, -1.0]))
+    of_popular, of_plain, of_unfitting, of_weak = scorer.probabilities(asked, known)
+    assert of_popular == of_plain > of_weak > of_unfitting
