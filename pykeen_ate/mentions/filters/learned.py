@@ -11,6 +11,7 @@ from pykeen_ate.mentions.filters.base import RelationFilter, WordLookup, chunks
 from pykeen_ate.mentions.filters.examples import best_f1_threshold
 from pykeen_ate.mentions.store import Mentions
 from pykeen_ate.text.table import TextTable
+from pykeen_ate.text.word_vectors import WordVectors
 
 if TYPE_CHECKING:
     from pykeen_ate.nn.extraction import RelationExtractor
@@ -72,7 +73,8 @@ class LearnedFilter(RelationFilter):
         sample = mentions.subset(_sample(mentions, triples, rng))
         mentioned = np.unique(triples[sample.find(triples[:, 0], triples[:, 2])[0]], axis=0)
         vectorizer = make_vectorizer(self.encoder, sample.texts)
-        extractor = RelationExtractor(vectorizer, len(relations), whole_documents=False)
+        folds = 2 if isinstance(vectorizer, WordVectors) else 3  # the BiLSTM is slow
+        extractor = RelationExtractor(vectorizer, len(relations), folds=folds, whole_documents=False)
         with contextlib.suppress(TooFewMentionsError):
             support = extractor.fit(sample, triples, None, seed=int(rng.integers(2**31)))
             self.extractor = extractor
