@@ -20,7 +20,9 @@ def train(epochs=1, **options):
 
 @pytest.mark.parametrize(("base", "recall"), [("TransE", 0.9), ("ComplEx", 0.78)])
 @pytest.mark.parametrize("name", ["auto", "Learned"])
-def test_a_filters_option_keeps_the_default_recall(base, recall, name):
+def test_a_filters_option_keeps_the_default_recall(base, recall, name, monkeypatch):
+    monkeypatch.setattr("pykeen_ate.mentions.LearnedFilter._fit", lambda *_: {})  # only the settings matter
+
     def settings(**options):
         return make(
             base=base, reader="paper", relation_filter=name, relation_filter_kwargs=options
