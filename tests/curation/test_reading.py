@@ -157,6 +157,10 @@ def test_a_run_without_a_corpus_learns_from_the_documents_or_says_why_not(run, f
         plain.read(folder / "papers", encoder="skipgram")
 
 
+def test_a_new_reader_learns_from_the_corpus_if_that_mentions_more(predictor, folder):
+    assert sorted(facts_of(predictor.read(folder / "papers", k=4, encoder="skipgram"))) == sorted(NEW)
+
+
 def test_suggest_starts_with_what_the_corpus_states(predictor):
     found = predictor.suggest(8)
     assert sorted(facts_of(found)) == sorted(HELD_BACK)
