@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 from pykeen.models import Model
+from pykeen.training import TrainingLoop
+from pykeen.training.callbacks import TrainingCallback
 from pykeen.typing import Target
 from redocred import load_redocred
 from torch import Tensor
@@ -26,17 +28,13 @@ from pykeen_ate.evaluation import (
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.splits import hold_out
 from pykeen_ate.mentions import link_descriptions
+from pykeen_ate.mentions.store import ROW_COLUMNS
 from pykeen_ate.text.word_vectors import train_word_vectors
 
 CORPUS = "wikipedia_schools/articles.jsonl.gz"
 FLAG_FACTORS = (1.0, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
 FLAG_BONUSES = (0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0)
-LONG_MENTION_TOKENS = 48
-#: Three epochs of this read a fifth as many triples as the preset's.
-SHORT_TEXT_STAGE = {
-    "training_loop_kwargs": {"epoch_size": 4096},
-    "training_kwargs": {"batch_size": 128, "num_epochs": 3},
-}
+LONG_SENTENCE_TOKENS = 48
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,15 +46,17 @@ class Run:
     base: str | None = None
     #: "gloss" drops the aliases, "names" the descriptions too, and "shuffled" gives each entity another's text.
     text: str | None = None
+    #: The dataset's own documents or, if it has none, Wikipedia.
     corpus: bool = False
     relation_filter: str | None = None
+    #: For ATE and AATE: "constant" reads no word, and "shuffled" gives each mention another's sentence.
+    control: str | None = None
     #: "flag", "popularity" or "words": the functions of these names below. ``fusion_experiments`` has further ones.
     task: str | None = None
     #: For "words": the paper's form and λ, such as "product5".
     alignment: str | None = None
+    #: Those of the model or, for ATE and AATE, of the base.
     epochs: int | None = None
-    #: For ATE and AATE: :data:`SHORT_TEXT_STAGE` in place of the preset's.
-    short: bool = False
     #: For ATE and AATE: the paper's full settings.
     paper: bool = False
     seed: int = 0
@@ -71,15 +71,16 @@ class Run:
             self.text,
             self.corpus and "corpus",
             self.relation_filter,
+            self.control,
         ]
-        labels += [self.task, self.alignment, self.epochs and f"epochs{self.epochs}", self.short and "short"]
+        labels += [self.task, self.alignment, self.epochs and f"epochs{self.epochs}"]
         labels += [self.paper and "paper_preset", f"seed{self.seed}"]
         return "-".join(str(label) for label in labels if label)
 
 
 def inputs(run: Run) -> list[str]:
     """Name what a run cannot do without in the data folder."""
-    needs_corpus = run.corpus or run.alignment not in (None, "off")
+    needs_corpus = (run.corpus and run.dataset != "codex_s") or run.alignment not in (None, "off")
     return [run.dataset] * (run.dataset != "WordNetSample") + [CORPUS] * needs_corpus
 
 
@@ -93,7 +94,10 @@ def load(run: Run, data: Path) -> TextDataset:
     elif run.text is not None:
         dropped = ("aliases",) if run.text == "gloss" else ("aliases", "description", "short_description")
         dataset = dataset.replace(entities=dataset.entities.without(*dropped))
-    return dataset.replace(corpus=data / CORPUS) if run.corpus else dataset
+    if not run.corpus:
+        return dataset
+    documents = data / run.dataset / "documents"
+    return dataset.replace(corpus=documents if documents.is_dir() else data / CORPUS)
 
 
 def classifies(run: Run, dataset: TextDataset) -> bool:
@@ -101,21 +105,42 @@ def classifies(run: Run, dataset: TextDataset) -> bool:
     return bool(dataset.labelled) and run.dataset != "codex_s"
 
 
+class ShuffleSentences(TrainingCallback):
+    """Gives each of a model's mentions the sentence of another. The same pairs stay mentioned."""
+
+    def register_training_loop(self, training_loop: TrainingLoop) -> None:
+        """Shuffle before the first step. The same rows always get the same sentences."""
+        super().register_training_loop(training_loop)
+        model: Any = training_loop.model
+        mentions = model.mentions.mentions
+        order = np.random.default_rng(0).permutation(len(mentions))
+        moved = {name: getattr(mentions, name)[order] for name in ROW_COLUMNS if name not in ("first", "second")}
+        model.interaction.text_side.inputs.mentions = dataclasses.replace(mentions, **moved)
+
+
 def train(run: Run, dataset: TextDataset, stages: Path | None, **options: Any) -> Any:
     """Train with the preset."""
+    own = options.setdefault("model_kwargs", {})
     if run.relation_filter is not None:
-        options["model_kwargs"] = {"relation_filter": run.relation_filter}
+        own["relation_filter"] = run.relation_filter
     if run.dataset == "redocred" and run.base:
-        options["model_kwargs"] |= {"mention_tokens": LONG_MENTION_TOKENS}
-    if run.short:
-        options |= SHORT_TEXT_STAGE
+        own["mention_tokens"] = own["description_tokens"] = LONG_SENTENCE_TOKENS
+    if run.control == "constant":
+        own["encoder"] = "none"
+    if run.control == "shuffled":
+        options["training_kwargs"] = {"callbacks": ShuffleSentences()}
+        # A stored state does not show the shuffling, so only the base is shared with other runs.
+        own["resume_directory"], stages = stages and str(stages), None
     if classifies(run, dataset):
         options["use_testing_data"] = False  # `links` classifies the test rows
         options["evaluator"] = TripleClassificationEvaluator(dataset)
     if run.paper:
         options["paper"] = True
+    epochs = run.epochs
+    if run.model in ("ATE", "AATE"):  # the text stage stops by itself
+        own["base_epochs"], epochs = run.epochs, None
     return pykeen_ate.train(
-        dataset, run.model, base=run.base, epochs=run.epochs, seed=run.seed, resume_directory=stages, **options
+        dataset, run.model, base=run.base, epochs=epochs, seed=run.seed, resume_directory=stages, **options
     )
 
 
@@ -143,8 +168,8 @@ def links(run: Run, data: Path, stages: Path | None) -> dict[str, Any]:
         triples = model._prepare_batch(dataset.testing.mapped_triples, index_relation=1).cpu().numpy()
         record["mentioned_after_filter"] = len(mentions.select(triples, 1)[0]) / len(test)
     if hasattr(model, "alphas"):
-        record["read"] = len(model.interaction.offers(torch.as_tensor(triples), model.interaction.alphas)[0])
-        record["read"] /= len(test)
+        offers = model.interaction.offers(torch.as_tensor(triples), model.interaction.alphas)
+        record["read"] = len(np.unique(offers.positions)) / len(test)
         if run.paper:
             record["without_text"] = summary(rank_test_set(model.base, dataset))
     if classifies(run, dataset):

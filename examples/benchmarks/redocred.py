@@ -32,14 +32,16 @@ def to_records(passage: dict, ids: list[str]) -> list[dict]:
 def load_redocred(folder: Path) -> TextDataset:
     """Pool the facts of the dev and test passages, and split them anew. The passages are the corpus.
 
-    Entities of one name and type are merged. Their type is their description.
+    Entities of one name and type are merged. Their description is their type and the first sentence that names them.
     """
-    entities, triples, records = {}, [], []
-    for name in ("dev", "test"):
-        for passage in json.loads(gzip.decompress((folder / f"{name}_revised.json.gz").read_bytes())):
+    entities, triples, records = dict[str, tuple[str, str]](), [], []
+    for split in ("dev", "test"):
+        for passage in json.loads(gzip.decompress((folder / f"{split}_revised.json.gz").read_bytes())):
             firsts = [(" ".join(places[0]["name"].split()), places[0]["type"]) for places in passage["vertexSet"]]
             ids = [f"{kind}/{name}" for name, kind in firsts]
-            entities |= dict(zip(ids, firsts, strict=True))
+            for id_, (name, kind), places in zip(ids, firsts, passage["vertexSet"], strict=True):
+                sentence = " ".join(passage["sents"][places[0]["sent_id"]])
+                entities.setdefault(id_, (name, f"{kind}. {sentence}"))
             triples += [(ids[fact["h"]], fact["r"], ids[fact["t"]]) for fact in passage["labels"]]
             records += to_records(passage, ids)
     linked = {entity for head, _, tail in triples for entity in (head, tail)}

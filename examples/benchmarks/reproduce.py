@@ -15,6 +15,7 @@ import multiprocessing
 import os
 import resource
 import time
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -30,6 +31,7 @@ from pykeen_ate.memory import reuse_freed_memory
 from pykeen_ate.storage import atomic_file, cache_directory
 
 HERE = Path(__file__).parent
+VERSION = tomllib.loads((HERE.parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
 TASKS, TABLES = PAPER_TASKS | FUSION_TASKS, PAPER_TABLES | FUSION_TABLES
 
 
@@ -46,9 +48,12 @@ def execute(run: Run, data: Path, results: Path, stages: Path, threads: int) -> 
     loop_logger.addFilter(lambda record: bool(resumed.append(record)))  # type: ignore[func-returns-value]
 
     start, is_cold = time.monotonic(), not any(cache_directory("sentences").iterdir())
+    cpu_start = time.process_time()
     record = TASKS[run.task](run, data, stages)
+    record["version"] = VERSION
     record["cost"] = {
         "seconds": round(time.monotonic() - start),
+        "cpu_seconds": round(time.process_time() - cpu_start),
         "threads": threads,
         "empty_cache": is_cold,
         "stages_reused": len(resumed),

@@ -12,6 +12,7 @@ Rows = Iterator[Sequence[str]]
 MISSING = "not run"
 BASES = ("TransE", "TransH", "TransR", "ComplEx")
 SEEDS = (0, 1, 2)
+TEXT_COLUMNS = ("read", "version")
 #: Bounds on the epochs of the two slowest bases on the largest graph.
 EPOCHS = {("fb15k", "TransH"): 5, ("fb15k", "TransR"): 5}
 PUBLISHED = json.loads(Path(__file__).with_name("published.json").read_text(encoding="utf-8"))
@@ -49,6 +50,10 @@ class Results:
         """Format MRR, Hits@1 and Hits@10."""
         return [self.show(run, key, metric) for metric in ("mrr", "hits@1", "hits@10")]
 
+    def version(self, *runs: Run) -> str:
+        """Name the versions that measured some runs."""
+        return ", ".join(sorted({self.get(run, "version") or MISSING for run in runs}))
+
     def cost(self, run: Run) -> str:
         """Format a run's time and memory."""
         if not (cost := self.get(run, "cost")):
@@ -66,20 +71,20 @@ def number(value: float, form: str) -> str:
 
 def presets(results: Results) -> Rows:
     """The structural models."""
-    yield "dataset", "model", "MRR", "Hits@1", "Hits@10", "cost"
+    yield "dataset", "model", "MRR", "Hits@1", "Hits@10", "version"
     runs = [Run("wn18rr", f"Fast{base}") for base in ("TransE", "TransR", "ComplEx")]
     for run in (*runs, Run("fb15k237", "FastComplEx"), Run("fb15k", "FastTransE"), Run("fb15k", "FastComplEx")):
-        yield run.dataset, run.model, *results.ranks(run), results.cost(run)
+        yield run.dataset, run.model, *results.ranks(run), results.version(run)
 
 
 def aate(results: Results) -> Rows:
     """AATE on WN18RR beside its base and two controls."""
-    yield "model", "MRR", "Hits@1", "Hits@10", "α", "read"
+    yield "model", "MRR", "Hits@1", "Hits@10", *TEXT_COLUMNS
     for title, run in (
         ("ComplEx", Run("wn18rr", "FastComplEx")),
         ("flag control", Run("wn18rr", "FastComplEx", task="flag")),
-        ("AATE on ComplEx, with shuffled text", Run("wn18rr", "AATE", "ComplEx", text="shuffled", short=True)),
-        ("AATE on ComplEx", Run("wn18rr", "AATE", "ComplEx", short=True)),
+        ("AATE on ComplEx, with shuffled text", Run("wn18rr", "AATE", "ComplEx", text="shuffled")),
+        ("AATE on ComplEx", Run("wn18rr", "AATE", "ComplEx")),
     ):
         yield title, *results.ranks(run), *_use_of_text(results, run)
 
@@ -106,26 +111,28 @@ def nltranse(results: Results) -> Rows:
         yield row, *(results.show(run, row, "filtered", "hits@10") for run in (preset, off)), frequency
 
 
-def corpus(results: Results) -> Rows:
-    """What an outside corpus adds on FB15k-237."""
-    run = Run("fb15k237", "AATE", "ComplEx", corpus=True, short=True)
-    yield "model", "MRR", "Hits@1", "Hits@10", "α", "read"
-    yield "ComplEx", *results.ranks(Run("fb15k237", "FastComplEx")), "", ""
-    yield "AATE, with the corpus", *results.ranks(run), *_use_of_text(results, run)
+def reading(results: Results) -> Rows:
+    """AATE on CoDEx-S with its articles, beside its base."""
+    yield "model", "MRR", "Hits@1", "Hits@10", *TEXT_COLUMNS
+    for title, run in (
+        ("TransE", Run("codex_s", "FastTransE")),
+        ("AATE", Run("codex_s", "AATE", "TransE", corpus=True)),
+    ):
+        yield title, *results.ranks(run), *_use_of_text(results, run)
 
 
 def paper(results: Results) -> Rows:
     """The paper's full settings, on a graph small enough for them."""
     run = Run("WordNetSample", "AATE", "TransE", paper=True)
-    yield "model", "MRR", "Hits@1", "Hits@10", "α", "read", "cost"
-    yield "TransE, as pretrained and fine-tuned", *results.ranks(run, "without_text"), "", "", ""
-    yield "AATE", *results.ranks(run), *_use_of_text(results, run), results.cost(run)
+    yield "model", "MRR", "Hits@1", "Hits@10", *TEXT_COLUMNS
+    yield "TransE, as pretrained and fine-tuned", *results.ranks(run, "without_text"), "", results.version(run)
+    yield "AATE", *results.ranks(run), *_use_of_text(results, run)
 
 
 def attention(results: Results) -> Rows:
     """ATE against AATE on long sentences, with no filter to do the encoders' work."""
-    yield "model", "entities: MRR", "Hits@1", "Hits@10", "relations: MRR", "α", "read"
-    texts = (Run("redocred", model, "TransE", relation_filter="none", short=True) for model in ("ATE", "AATE"))
+    yield "model", "entities: MRR", "Hits@1", "Hits@10", "relations: MRR", *TEXT_COLUMNS
+    texts = (Run("redocred", model, "TransE", relation_filter="none") for model in ("ATE", "AATE"))
     for run in (Run("redocred", "FastTransE"), *texts):
         yield run.model, *results.ranks(run), results.show(run, "relations", "mrr"), *_use_of_text(results, run)
 
@@ -135,21 +142,25 @@ def _paper_runs(dataset: str, bases: Sequence[str] = BASES) -> Iterator[tuple[st
         epochs = EPOCHS.get((dataset, base))
         yield base, Run(dataset, f"Fast{base}", epochs=epochs)
         for model in ("ATE", "AATE"):
-            yield f"{model}, {base}", Run(dataset, model, base, epochs=epochs, short=True)
+            yield f"{model}, {base}", Run(dataset, model, base, epochs=epochs)
 
 
 def _use_of_text(results: Results, run: Run) -> tuple[str, str]:
-    """Format the best single α and the share of true test triples that read text, where the model has them."""
-    if run.base is not None:
-        return results.show(run, "alpha", form=".2f"), results.show(run, "read", form=".1%")
-    return "", ""
+    """Format the share of true test triples that read text, if the model reads any, and the version."""
+    if run.base is None:
+        return "", results.version(run)
+    share = results.show(run, "read", form=".1%")
+    if share == MISSING and results.get(run, "mentioned") is not None:
+        share = "at most " + results.show(run, "mentioned", form=".1%")
+    return "nothing: the base's figures" if share == "0.0%" else share, results.version(run)
 
 
 def an_table2(results: Results) -> Rows:
     """An et al.'s Table 2."""
-    yield "dataset", "model", "published mean rank / Hits@10", "mean rank", "Hits@10", "MRR", "α", "read"
+    yield "dataset", "model", "published mean rank / Hits@10", "mean rank", "Hits@10", "MRR", *TEXT_COLUMNS
     for dataset in ("wn18", "fb15k"):
-        for title, run in _paper_runs(dataset):
+        further = [("AATE, ComplEx, seed 7", Run(dataset, "AATE", "ComplEx", seed=7))] if dataset == "fb15k" else []
+        for title, run in (*_paper_runs(dataset), *further):
             ours = (
                 results.show(run, "test", "mean_rank", form=".0f"),
                 results.show(run, "test", "hits@10", form=".1f", times=100),
@@ -162,20 +173,20 @@ def an_table3(results: Results) -> Rows:
     """An et al.'s Table 3."""
     columns = [(side, category) for side in ("head", "tail") for category in ("1-to-N", "N-to-1", "N-to-N")]
     runs, published = dict(_paper_runs("fb15k", BASES[::3])), PUBLISHED["fb15k categories"]
-    yield "Hits@10", *(f"{side}, {category}" for side, category in columns), "read"
-    yield "count (published)", *published["count"].split(), ""
+    yield "Hits@10", *(f"{side}, {category}" for side, category in columns), *TEXT_COLUMNS
+    yield "count (published)", *published["count"].split(), "", ""
     counts = (results.show(runs["TransE"], "categories", category, "triples", form=",") for _, category in columns)
-    yield "test triples", *counts, ""
+    yield "test triples", *counts, "", ""
     for title, run in runs.items():
         if title in published:
-            yield f"{title} (published)", *published[title].split(), ""
+            yield f"{title} (published)", *published[title].split(), "", ""
         hits = (results.show(run, "categories", category, side, form=".1f", times=100) for side, category in columns)
-        yield title, *hits, _use_of_text(results, run)[1]
+        yield title, *hits, *_use_of_text(results, run)
 
 
 def an_table5(results: Results) -> Rows:
     """An et al.'s Table 5."""
-    yield "dataset", "model", "published accuracy", "accuracy", "α", "read"
+    yield "dataset", "model", "published accuracy", "accuracy", *TEXT_COLUMNS
     for dataset in ("wn11", "fb13"):
         control = "the tail's frequency", Run(dataset, "RelationFrequency", task="popularity")
         ours = [("TextFusion", Run(dataset, "TextFusion"))] if dataset == "wn11" else []
@@ -186,30 +197,32 @@ def an_table5(results: Results) -> Rows:
 
 def an_claims(results: Results) -> Rows:
     """The relation filters on WN11, for AATE on TransE."""
-    yield "relation filter", "accuracy", "α", "read"
+    yield "relation filter", "accuracy", *TEXT_COLUMNS
     for name in (None, "none", "paper"):
-        run = Run("wn11", "AATE", "TransE", relation_filter=name, short=True)
+        run = Run("wn11", "AATE", "TransE", relation_filter=name)
         accuracy = results.show(run, "classification", "accuracy", form=".1f", times=100)
         yield name or "auto", accuracy, *_use_of_text(results, run)
 
 
 def seeds(results: Results) -> Rows:
     """The spread between seeds, for the bases that fall short or that AATE falls below."""
-    yield "dataset", "model", "accuracy", "Hits@10", "MRR"
+    yield "dataset", "model", "accuracy", "Hits@10", "MRR", "version"
     percent: dict[str, Any] = {"form": ".1f", "times": 100}
     for dataset, base in (("wn11", "TransE"), ("wn11", "ComplEx"), ("fb13", "ComplEx")):
         runs = [Run(dataset, f"Fast{base}", seed=seed) for seed in SEEDS]
-        yield dataset, base, results.spread(runs, "classification", "accuracy", **percent), "", ""
+        accuracy = results.spread(runs, "classification", "accuracy", **percent)
+        yield dataset, base, accuracy, "", "", results.version(*runs)
     for dataset, base in (("wn18", "ComplEx"), ("fb15k", "TransH")):
         runs = [Run(dataset, f"Fast{base}", epochs=EPOCHS.get((dataset, base)), seed=seed) for seed in SEEDS]
-        yield dataset, base, "", results.spread(runs, "test", "hits@10", **percent), results.spread(runs, "test", "mrr")
+        ranks = results.spread(runs, "test", "hits@10", **percent), results.spread(runs, "test", "mrr")
+        yield dataset, base, "", *ranks, results.version(*runs)
 
 
 Table = Callable[[Results], Rows]
 TABLES: dict[str, Table] = {
     table.__name__: table
     for table in (
-        *(presets, aate, chawla, nltranse, corpus, paper, attention),
+        *(presets, aate, chawla, nltranse, reading, paper, attention),
         *(an_table2, an_table3, an_table5, an_claims, seeds),
     )
 }
