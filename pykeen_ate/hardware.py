@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-__all__ = ["has_fast_bfloat16", "has_fast_int8", "linear"]
+__all__ = ["has_fast_bfloat16", "has_fast_int8", "has_vnni", "linear"]
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
@@ -16,7 +16,12 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 def has_fast_int8(device: torch.device) -> bool:
     """Say whether PyTorch multiplies 8-bit integers natively on a device."""
-    return device.type == "cpu" and torch.cpu._is_vnni_supported()
+    return device.type == "cpu" and torch.cpu._is_avx2_supported() and torch.backends.mkldnn.is_available()
+
+
+def has_vnni() -> bool:
+    """Say whether the processor sums products of 8-bit integers in 32 bits."""
+    return torch.cpu._is_vnni_supported()
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -1,19 +1,22 @@
 """Linear layers that multiply 8-bit integers."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor, nn
 
-from pykeen_ate.hardware import has_fast_int8
+from pykeen_ate.hardware import has_fast_int8, has_vnni
 
 __all__ = ["to_int8"]
 
 _LARGEST, _TINY = 127, 1e-8
+#: The unsigned byte that stands for an input of zero.
+_ZERO = 128
 
 
-def _quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Give ``(n, dim)`` rows as integers, and each row's scale, shape ``(n, 1)``."""
-    scales = rows.abs().amax(dim=1, keepdim=True).clamp_min_(_TINY).div_(_LARGEST)
-    return (rows / scales).round_().to(torch.int8), scales
+def _scales(rows: Tensor, largest: int) -> Tensor:
+    """Give the step that brings each of ``(n, dim)`` rows within ``±largest``, shape ``(n, 1)``."""
+    return rows.abs().amax(dim=1, keepdim=True).clamp_min_(_TINY).div_(largest)
 
 
 class _Int8Linear(nn.Module):
@@ -25,18 +28,29 @@ class _Int8Linear(nn.Module):
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        weight, scales = _quantize(layer.weight.detach())
-        self.register_buffer("weight", weight)
+        weight = layer.weight.detach()
+        # Without VNNI, two products are summed in 16 bits, which full weights would overflow.
+        scales = _scales(weight, _LARGEST if has_vnni() else _LARGEST // 2)
+        self.register_buffer("weight", (weight / scales).round_().to(torch.int8))
         self.register_buffer("scales", scales[:, 0])
         self.register_buffer("bias", torch.zeros_like(self.scales) if layer.bias is None else layer.bias.detach())
 
+    @cached_property
+    def _packed(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The weights in oneDNN's layout, their scales, and their zero points."""
+        zeros = torch.zeros(len(self.scales), dtype=torch.long)
+        return torch.ops.onednn.qlinear_prepack(self.weight, None), self.scales, zeros
+
     def forward(self, x: Tensor) -> Tensor:
-        rows, scales = _quantize(x.reshape(-1, x.shape[-1]))
+        rows = x.reshape(-1, x.shape[-1])
+        scales = _scales(rows, _LARGEST)
+        integers = (rows / scales).add_(_ZERO + 0.5).to(torch.uint8)
         if has_fast_int8(x.device):
-            sums = torch._int_mm(rows, self.weight.T).float()
+            plain_output = None, 1.0, 0, torch.float, "none", [], ""  # no bias, no rounding, no activation
+            products = torch.ops.onednn.qlinear_pointwise(integers, 1.0, _ZERO, *self._packed, *plain_output)
         else:
-            sums = rows.float() @ self.weight.T.float()
-        return torch.addcmul(self.bias, sums.mul_(scales), self.scales).view(*x.shape[:-1], -1)
+            products = ((integers.float() - _ZERO) @ self.weight.T.float()).mul_(self.scales)
+        return torch.addcmul(self.bias, products, scales, out=products).view(*x.shape[:-1], -1)
 
 
 def to_int8(model: nn.Module) -> None:
