@@ -119,7 +119,12 @@ def _best_sentences(knowledge: Knowledge, triples: np.ndarray) -> list[Evidence 
     has_cue = np.zeros(len(triples), dtype=bool)
     has_cue[named] = knowledge.advisor.has_cue(edges[named], np.where(is_upward[named], *_MIN_CUE_RATES))
     names_kind = (definitions.opens(rows) | definitions.ends_name(rows)) & (mentions.first[rows] == lower[owners])
-    is_kept = has_cue[owners] & (~definitions.is_negated(rows) | context.is_denial[relations[owners]])
+    # Outside the hierarchy, what a definition names after its opening is part of what it says of the term.
+    is_defining = (mentions.kinds[mentions.sentence[rows]] == Kind.DESCRIPTION) & (
+        mentions.first[rows] == lower[owners]
+    )
+    is_defining &= ~is_upward[owners] & ~names_kind
+    is_kept = (has_cue[owners] | is_defining) & (~definitions.is_negated(rows) | context.is_denial[relations[owners]])
     # Where some sentence says that the term is a kind of the other, no other is needed.
     names_kind &= is_upward[owners]
     is_kept = np.where(np.isin(owners, owners[names_kind]), names_kind, is_kept)

@@ -48,21 +48,14 @@ def audit(
     if "audit" not in knowledge.memo:
         knowledge.memo["audit"] = _Auditor(knowledge)
     auditor = knowledge.memo["audit"]
-    groups = [auditor.rows(finding, k, min_probability) for finding in findings]
+    # Nearly every term has some faint likeness to another, which must not crowd out the other kinds.
+    least = {DUPLICATE: MIN_PROBABILITY} if len(findings) > 1 else {}
+    groups = [auditor.rows(finding, k, least.get(finding, min_probability)) for finding in findings]
     reserved = max(1, int(RESERVED_SHARE * k))
-    ranked = [
-        (rank >= reserved or _is_faint(row), -row.probability, row)
-        for group in groups
-        for rank, row in enumerate(group)
-    ]
+    ranked = [(rank >= reserved, -row.probability, row) for group in groups for rank, row in enumerate(group)]
     chosen = sorted(ranked, key=lambda entry: entry[:2])[:k]
     counts = collections.Counter(suspect.finding for suspect in auditor.suspects if suspect.finding != UNLIKELY)
     return sorted((row for *_, row in chosen), key=lambda row: -row.probability), dict(counts)
-
-
-def _is_faint(row: Proposal) -> bool:
-    """Recognise a guess that is too unlikely to have a place reserved."""
-    return row.finding in (UNLIKELY, DUPLICATE) and row.probability < MIN_PROBABILITY
 
 
 class _Auditor:
