@@ -46,7 +46,7 @@ class _Int8Linear(nn.Module):
         scales = _scales(rows, _LARGEST)
         integers = (rows / scales).add_(_ZERO + 0.5).to(torch.uint8)
         if has_fast_int8(x.device):
-            plain_output = None, 1.0, 0, torch.float, "none", [], ""  # no bias, no rounding, no activation
+            plain_output: tuple[object, ...] = None, 1.0, 0, torch.float, "none", [], ""  # no bias or activation
             products = torch.ops.onednn.qlinear_pointwise(integers, 1.0, _ZERO, *self._packed, *plain_output)
         else:
             products = ((integers.float() - _ZERO) @ self.weight.T.float()).mul_(self.scales)
