@@ -168,7 +168,9 @@ class RelationExtractor:
 
     def state(self) -> dict[str, Tensor]:
         """Give all that was learned, with the settings as the bytes of a JSON object."""
-        content = {"folds": self.folds, "whole_documents": self.whole_documents, **self.readers[0].settings}
+        reader = self.readers[0]
+        assert isinstance(reader, Reader)
+        content = {"folds": self.folds, "whole_documents": self.whole_documents, **reader.settings}
         weights = {key: weight.cpu().clone() for key, weight in self.readers.state_dict().items()}
         return weights | {"settings": torch.tensor(list(json.dumps(content).encode()), dtype=torch.uint8)}
 

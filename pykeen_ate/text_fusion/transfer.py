@@ -4,6 +4,7 @@ import dataclasses
 import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,7 +65,7 @@ def transfer(
     for pattern, sources in numberings.items():
         weights |= {key: _take(rows, sources) for key, rows in weights.items() if pattern.fullmatch(key)}
     if "mentions" in model.fusion.sources:
-        source = model.fusion.source_weights["mentions"]
+        source: Any = model.fusion.source_weights["mentions"]
         renumbered = source.renumbered(entity_numbers, relation_numbers, row_numbers, len(relations))
         weights |= renumbered.state_dict(prefix="fusion.source_weights.mentions.")
     new.load_state_dict(weights)

@@ -84,7 +84,8 @@ def _judge(knowledge: Knowledge, likeness: Likeness, pairs: np.ndarray, share: f
         odds = pd.Series(np.exp(logits) * np.where(has_keys(linked, pair_keys(*compared.T)), _IF_LINKED, 1))
         shares = (odds / (1 + odds.groupby(compared[:, 0]).transform("sum"))).groupby([*compared.T])
         for row, probability in zip(shares.idxmax(), shares.sum(), strict=True):
-            found.append(Duplicate(*compared[row].tolist(), probability, (names[row][0].text, names[row][1].text)))
+            entity, other = compared[row].tolist()
+            found.append(Duplicate(entity, other, probability, (names[row][0].text, names[row][1].text)))
     return sorted(found, key=lambda duplicate: -duplicate.probability)
 
 

@@ -27,7 +27,7 @@ def save_pretrained(module: nn.Module, folder: Path) -> None:
 
 def load_pretrained(cls: type[Module]) -> Module:
     """Give a network with its weights from :data:`FOLDER`, on the CPU. All callers share it."""
-    return _read(cls, _path(cls, FOLDER))
+    return _read(cls, _path(cls, FOLDER))  # type: ignore[arg-type]  # mypy takes the class for unhashable
 
 
 @functools.cache

@@ -70,7 +70,7 @@ class MentionSource(Source, nn.Module):
         heads, kinds, tails = self.support.triples.T
         triples = np.stack([entities[heads], relations[kinds], entities[tails]], axis=1)
         support = self.support._replace(triples=triples, rows=rows[self.support.rows])
-        other.support, _ = Support.merge([support.select((triples >= 0).all(axis=1))])
+        other.support, _ = Support.merge([support.select(triples.min(axis=1) >= 0)])
         if self.extractor is not None:
             sources = np.full(size, -1)
             sources[relations[relations >= 0]] = np.flatnonzero(relations >= 0)

@@ -125,7 +125,7 @@ class Encoding:
         if self._name in (None, "convolution", "bilstm"):
             if self.word_vectors is None:  # each word then has only its random code
                 return WordVectors([], np.zeros((0, self.word_dim)))
-            skipgram = {"dim": self.word_dim, "language": mentions.mentions.language}
+            skipgram: dict[str, Any] = {"dim": self.word_dim, "language": mentions.mentions.language}
             return make_vectorizer(self.word_vectors, texts, encoder_kwargs=options, **skipgram)
         name = options.pop("name", None) if self._name == "transformer" else self.encoder
         return make_vectorizer(name, texts, encoder_kwargs=options)
