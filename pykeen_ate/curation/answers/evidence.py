@@ -100,7 +100,8 @@ def _weighty_paths(
     knowledge: Knowledge, triples: np.ndarray, sentences: Sequence[Evidence | None], like_cases: Sequence[str]
 ) -> dict[int, str]:
     """Give a path for those rows without a sentence in which paths counted, and for more than a like case did."""
-    rows = [row for row, sentence in enumerate(sentences) if sentence is None]
+    has_edges = knowledge.facts.degrees[triples[:, ::2]].all(axis=1)
+    rows = [row for row, sentence in enumerate(sentences) if sentence is None and has_edges[row]]
     paths = {row: own[0] for row in rows if (own := short_paths(knowledge, *triples[row, ::2].tolist()))}
     for row, reasons in zip([*paths], knowledge.advisor.explain(triples[[*paths]]) if paths else (), strict=True):
         lifts = reasons.contributions
