@@ -90,7 +90,7 @@ def test_labelled_splits_are_kept(tmp_path):
         assert new.labelled[split].labels.equal(old.graph.labelled[split].labels)
 
 
-def test_a_corpus_is_refused(predictor, tmp_path):
-    with pytest.raises(pykeen_ate.InputError, match="cannot read a corpus"):
+def test_a_corpus_without_text_is_refused(predictor, tmp_path):
+    with pytest.raises(pykeen_ate.InputError, match="no column of text"):
         predictor.update(write(tmp_path / "links.csv", LINKS), tmp_path / "new", corpus=tmp_path / "links.csv")
     assert not (tmp_path / "new").exists()

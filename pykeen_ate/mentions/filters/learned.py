@@ -11,7 +11,6 @@ from pykeen_ate.mentions.filters.base import RelationFilter, WordLookup, chunks
 from pykeen_ate.mentions.filters.examples import best_f1_threshold
 from pykeen_ate.mentions.store import Mentions
 from pykeen_ate.text.table import TextTable
-from pykeen_ate.text.word_vectors import WordVectors
 
 if TYPE_CHECKING:
     from pykeen_ate.nn.extraction import RelationExtractor
@@ -68,6 +67,7 @@ class LearnedFilter(RelationFilter):
         # The reader is a PyKEEN part, and PyKEEN may be half built when this module is imported.
         from pykeen_ate.nn.extraction import RelationExtractor, TooFewMentionsError
         from pykeen_ate.text.resolve import make_vectorizer
+        from pykeen_ate.text.word_vectors import WordVectors
 
         self.extractor, self._read = None, (None, {})
         sample = mentions.subset(_sample(mentions, triples, rng))
