@@ -23,7 +23,7 @@ from pykeen_ate.memory import reuse_freed_memory
 #: These graphs are left out, since each is much like one that is used.
 SKIPPED = ("fb237_v1", "fb237_v3", "nell_v1", "nell_v3")
 #: These give examples of duplicates, besides the ontologies with two releases.
-WITH_SYNONYMS = ("GO:0005575", "GO:0050896", "XLMOD.obo.gz", "unit.obo.gz")
+WITH_SYNONYMS = ("GO:0005575", "GO:0050896", "XLMOD.obo.gz")
 
 
 @click.command(help=__doc__)

@@ -113,7 +113,8 @@ def make_requests(entities: TextTable, glossary: Glossary) -> tuple[TextTable, T
             for term in [term for term in own if len(term.name.split()) > 1][: ABBREVIATED[are_old]]:
                 yield abbreviate(term.name, rng), "", (), term.id * are_old
 
-    rows, new_ids = list(requests()), {term.id for term in new}
+    rows = [row for row in requests() if any(map(str.isalnum, row[0]))]  # as `place` demands
+    new_ids = {term.id for term in new}
     asked = TextTable(TextRecord(f"new:{number}", *row[:3]) for number, row in enumerate(rows))
     return TextTable(term for term in terms.values() if term.id not in new_ids), asked, [row[3] for row in rows]
 
