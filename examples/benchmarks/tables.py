@@ -112,10 +112,13 @@ def nltranse(results: Results) -> Rows:
 
 
 def reading(results: Results) -> Rows:
-    """AATE on CoDEx-S with its articles, beside its base."""
+    """AATE on CoDEx-S with its articles, beside its base, two controls and ATE."""
     yield "model", "MRR", "Hits@1", "Hits@10", *TEXT_COLUMNS
     for title, run in (
         ("TransE", Run("codex_s", "FastTransE")),
+        ("AATE, reading no word", Run("codex_s", "AATE", "TransE", corpus=True, control="constant")),
+        ("AATE, with shuffled sentences", Run("codex_s", "AATE", "TransE", corpus=True, control="shuffled")),
+        ("ATE", Run("codex_s", "ATE", "TransE", corpus=True)),
         ("AATE", Run("codex_s", "AATE", "TransE", corpus=True)),
     ):
         yield title, *results.ranks(run), *_use_of_text(results, run)

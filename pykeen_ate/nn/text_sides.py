@@ -162,6 +162,8 @@ class ReaderTextSide(TextSide):
     """
 
     judges_mentions = True
+    #: Is added to each logit in evaluation. Training shows more false triples with a mention than a task may have.
+    prior: Tensor
 
     def __init__(
         self,
@@ -181,11 +183,13 @@ class ReaderTextSide(TextSide):
         self.reader = Reader(inputs.encoder.dim, num_relations, dim=dim, context=context, pooling=pooling)
         self.to_entity = _ToWidth(dim, entity_dim)
         self.to_relation = _ToWidth(self.reader.output.in_features, relation_dim)
+        self.register_buffer("prior", torch.zeros(()))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Start at even odds, since the true triples are a large share of those that training shows."""
         nn.init.zeros_(self.reader.output.bias)
+        self.prior.zero_()
 
     def encode(self, rows: np.ndarray, swapped: np.ndarray) -> list[Tensor]:
         reading = self.reader.read(self.inputs.batch(rows, swapped, self.to_entity.weight.device))
@@ -199,6 +203,7 @@ class ReaderTextSide(TextSide):
             relations = Directed.relation(relations)
         output = self.reader.output
         logits = (self.reader.dropout(statement) * output.weight[relations]).sum(dim=1) + output.bias[relations]
+        logits = logits if self.training else logits + self.prior
         return TripleText(self.to_entity(head), self.to_relation(joined), self.to_entity(tail), logits)
 
     def weigh_words(self, row: int, swapped: bool) -> list[WeighedWords]:

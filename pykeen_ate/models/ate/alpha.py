@@ -19,6 +19,7 @@ from pykeen_ate.mentions import Kind
 from pykeen_ate.mentions.triple_mentions import GROUPS
 from pykeen_ate.models.ate.mixing import TextMixing
 from pykeen_ate.models.scoring import make_triples
+from pykeen_ate.nn.text_sides import ReaderTextSide
 from pykeen_ate.progress import progress
 
 __all__ = ["choose_alphas"]
@@ -32,6 +33,8 @@ MAX_TRIPLES, _MAX_CANDIDATES, _TRIPLES_PER_BATCH = 3000, 300_000, 64
 #: A group leaves α = 1, and a relation its group's α, only for a gain of so many standard errors.
 _GROUP_EVIDENCE, _RELATION_EVIDENCE = 1.0, 2.0
 _HITS_AT = 10
+#: The reader's priors that classification tries. Under the last, being mentioned is enough, whatever the words.
+_PRIORS = (0.0, 3.0, 8.0)
 
 
 class Validation(ABC):
@@ -56,11 +59,25 @@ def choose_alphas(model: TextMixing, labelled: LabelledTriples | None, *, reads_
     readable = torch.ones_like(model.interaction.alphas)
     readable[:, :groups] = 0
     with model.remembering():
-        validation = _Ranks(model, readable) if labelled is None else _Labels(model, readable, labelled)
+        validation = _Ranks(model, readable) if labelled is None else _choose_prior(model, readable, labelled, groups)
     single, choice = search(validation, groups)
     table = torch.tensor(ALPHAS)[choice].repeat_interleave(model.num_relations // validation.num_relations, dim=0)
     logger.info("The best single α is %s. Each relation and kind of text has its own: see `alphas()`.", single)
     return single, table
+
+
+def _choose_prior(model: TextMixing, readable: Tensor, labelled: LabelledTriples, groups: int) -> Validation:
+    """Give the reader the prior under which it classifies best, and give the examples as it then scores them."""
+    side = model.interaction.text_side
+    if not isinstance(side, ReaderTextSide):
+        return _Labels(model, readable, labelled)
+    tried = {}
+    for prior in _PRIORS:
+        side.prior.fill_(prior)
+        tried[prior] = _Labels(model, readable, labelled)
+    best = max(tried, key=lambda prior: float(tried[prior].outcomes(search(tried[prior], groups)[1]).mean()))
+    side.prior.fill_(best)
+    return tried[best]
 
 
 def search(validation: Validation, groups: int) -> tuple[float, Tensor]:
