@@ -114,7 +114,7 @@ def place(survey: Survey, truth: Logic, rng: np.random.Generator) -> Judged:
     downward = Directed.opposite(relations[is_orphan & graph.is_new[anchors]])
     keys = np.union1d(truth.graph.queries[is_asked], pack(anchors[is_orphan & graph.is_new[anchors]], downward))
     keys = np.sort(rng.permutation(keys)[:PLACED])
-    found = survey.ask(survey.fusion.extractor(graph, survey.text), keys, top=SHORTLIST // 4)
+    found = survey.ask(survey.fusion.extractor(graph, survey.text), keys, top=SHORTLIST // 2)
     labels = truth.graph.has_triples(Directed.triples(found.edges))
     return Judged(found, labels, np.full(len(labels), PLACED_WEIGHT))
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries, ranks_among_old
 from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.sources import Source
+from pykeen_ate.fusion.sources.base import PROPOSED
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.threads import count_workers, in_threads
@@ -20,8 +21,8 @@ __all__ = ["QUERIES_PER_BATCH", "SHORTLIST", "FeatureExtractor", "feature_name",
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
-#: The length of a query's shortlist. Entities that were added after training come on top of that.
-SHORTLIST = 112
+#: The length of a query's shortlist. Up to as many entities that were added after training come on top of that.
+SHORTLIST = 64
 QUERIES_PER_BATCH = 128
 #: The constant of reciprocal rank fusion: a source gives a candidate ``importance / (_RANK_OFFSET + rank)`` points.
 _RANK_OFFSET = 8
@@ -43,6 +44,15 @@ def feature_names(sources: Sequence[Source]) -> list[str]:
     """List the features that a :class:`FeatureExtractor` computes with these sources."""
     names = [*_STATUS, *(feature_name(source.name, column) for source in sources for column in source.columns)]
     return [*names, _HAS_LEARNED] if any(source.is_learned for source in sources) else names
+
+
+def _best(owners: np.ndarray, weights: np.ndarray, is_new: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give the rows of each query's ``k`` heaviest old pairs and of up to ``k`` new ones among those, with ranks."""
+    ranks = ranks_among_old(owners, weights, is_new)
+    is_kept = ranks < k
+    if len(new := np.flatnonzero(is_kept & is_new)) > k:
+        is_kept[new] = ranks_among_old(owners[new], weights[new], np.zeros(len(new), dtype=bool)) < k
+    return np.flatnonzero(is_kept), ranks[is_kept]
 
 
 class FeatureExtractor:
@@ -77,8 +87,8 @@ class FeatureExtractor:
         return in_threads(function, batches, min(self.workers, len(batches)))
 
     @torch.no_grad()
-    def shortlist(self, queries: Queries) -> tuple[Pairs, np.ndarray]:
-        """Merge the sources' rankings of candidates by reciprocal rank fusion, and keep each query's best.
+    def shortlist(self, queries: Queries, length: int = SHORTLIST) -> tuple[Pairs, np.ndarray]:
+        """Merge the sources' rankings of candidates by reciprocal rank fusion, and keep each query's best ``length``.
 
         Answers that the graph states are left out.
 
@@ -92,16 +102,16 @@ class FeatureExtractor:
             if quick_scores:
                 ranks = ranks_among_old(owners, np.sum(quick_scores, axis=0), is_new)
                 points = points + _SCREENING_IMPORTANCE / (_RANK_OFFSET + ranks)
-        ranks = ranks_among_old(owners, points, is_new)
-        return pool.select(ranks < SHORTLIST), ranks[ranks < SHORTLIST]
+        rows, ranks = _best(owners, points, is_new, length)
+        return pool.select(rows), ranks
 
     def _points(self, queries: Queries, ranking: Candidates) -> Candidates:
         """Leave out the answers that the graph states, and give the others points for their ranks."""
         owners, candidates, weights, importance = ranking.summed()
         is_open = ~self.graph.contains(queries.anchors[owners], queries.relations[owners], candidates)
         owners, candidates = owners[is_open], candidates[is_open]
-        ranks = ranks_among_old(owners, weights[is_open], self.graph.is_new[candidates])
-        return Candidates(owners, candidates, importance / (_RANK_OFFSET + ranks))
+        rows, ranks = _best(owners, weights[is_open], self.graph.is_new[candidates], PROPOSED)
+        return Candidates(owners[rows], candidates[rows], importance / (_RANK_OFFSET + ranks))
 
     @torch.no_grad()
     def describe(self, pairs: Pairs) -> dict[str, np.ndarray]:

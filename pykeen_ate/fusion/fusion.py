@@ -11,7 +11,7 @@ from more_itertools import sliced
 from torch import nn
 
 from pykeen_ate.errors import InputError
-from pykeen_ate.fusion.features import FeatureExtractor, feature_names
+from pykeen_ate.fusion.features import SHORTLIST, FeatureExtractor, feature_names
 from pykeen_ate.fusion.pairs import Pairs, Queries
 from pykeen_ate.fusion.pretrained import Pretrained
 from pykeen_ate.fusion.sources import Columns, Source, are_current
@@ -92,12 +92,14 @@ class Fusion(nn.Module):
         """Run the reranker, to shape ``(pairs,)``."""
         return self.reranker.logits(features, pairs.owners, pairs.queries.relations)
 
-    def rank(self, extractor: FeatureExtractor, queries: Queries, extra: Pairs | None = None) -> Ranking:
-        """Choose each query's shortlist, compute its features, and score it.
+    def rank(
+        self, extractor: FeatureExtractor, queries: Queries, extra: Pairs | None = None, length: int = SHORTLIST
+    ) -> Ranking:
+        """Choose each query's shortlist of some length, compute its features, and score it.
 
         :param extra: further pairs to score, whether or not they are on the shortlist
         """
-        listed, _ = extractor.shortlist(queries)
+        listed, _ = extractor.shortlist(queries, length)
         pairs = listed if extra is None else Pairs.union(queries, [listed, extra])
         competes = np.zeros(len(pairs), dtype=bool)
         _, rows = pairs.find(listed.owners, listed.candidates)

@@ -148,21 +148,25 @@ def largest(scores: Tensor, k: int) -> Tensor:
 def retrieve(
     scores: Tensor, k: int, is_new: np.ndarray, excluded: tuple[np.ndarray, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """List each query's ``k`` best old entities, and the new ones that score higher than one of those.
+    """List each query's ``k`` best old entities, and up to ``k`` new ones that score higher than one of those.
 
     :param scores: shape ``(batch, entities)``; overwritten
     :param excluded: rows and columns to leave out
     :returns: each one's row, sorted; its entity; and its score
     """
+
+    def best(table: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        columns = largest(table, min(k, table.shape[1]))
+        return columns.cpu().numpy(), table.gather(1, columns).float().cpu().numpy()
+
     scores[tuple(torch.as_tensor(ids, device=scores.device) for ids in excluded)] = -torch.inf
-    num_new = int(np.count_nonzero(is_new))
-    wanted = k + min(num_new, round(2 * k * num_new / len(is_new)) + _SPARE)
-    while True:
-        columns = largest(scores, min(wanted, len(is_new)))
-        entities, values = columns.cpu().numpy(), scores.gather(1, columns).float().cpu().numpy()
-        is_old = ~is_new[entities]
-        if wanted >= min(k + num_new, len(is_new)) or (is_old.sum(axis=1) >= k).all():
-            break
-        wanted *= 2
-    owners, ranks = ((is_old.cumsum(axis=1) - is_old < k) & np.isfinite(values)).nonzero()
+    if not len(new := np.flatnonzero(is_new)):
+        entities, values = best(scores)
+    else:
+        columns = torch.as_tensor(new, device=scores.device)
+        positions, of_new = best(scores.index_select(1, columns))
+        old, of_old = best(scores.index_fill_(1, columns, -torch.inf))
+        of_new[of_new <= of_old[:, -1:]] = -np.inf
+        entities, values = np.hstack([old, new[positions]]), np.hstack([of_old, of_new])
+    owners, ranks = np.isfinite(values).nonzero()
     return owners, entities[owners, ranks], values[owners, ranks]

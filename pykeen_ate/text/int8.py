@@ -16,7 +16,8 @@ _ZERO = 128
 
 def _scales(rows: Tensor, largest: int) -> Tensor:
     """Give the step that brings each of ``(n, dim)`` rows within ``±largest``, shape ``(n, 1)``."""
-    return rows.abs().amax(dim=1, keepdim=True).clamp_min_(_TINY).div_(largest)
+    peaks = torch.maximum(rows.amax(dim=1, keepdim=True), -rows.amin(dim=1, keepdim=True))  # `abs` would copy the rows
+    return peaks.clamp_min_(_TINY).div_(largest)
 
 
 class _Int8Linear(nn.Module):
@@ -44,7 +45,7 @@ class _Int8Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, x.shape[-1])
         scales = _scales(rows, _LARGEST)
-        integers = (rows / scales).add_(_ZERO + 0.5).to(torch.uint8)
+        integers = torch.addcdiv(rows.new_tensor(_ZERO + 0.5), rows, scales).to(torch.uint8)
         if has_fast_int8(x.device):
             plain_output: tuple[object, ...] = None, 1.0, 0, torch.float, "none", [], ""  # no bias or activation
             products = torch.ops.onednn.qlinear_pointwise(integers, 1.0, _ZERO, *self._packed, *plain_output)

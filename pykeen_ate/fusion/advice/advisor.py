@@ -75,7 +75,7 @@ class Advisor:
 
     def over(self, graph: Graph) -> "Advisor":
         """Give the advisor for another graph of the same entities."""
-        return self._derive(self.text, graph)
+        return self if graph is self.graph else self._derive(self.text, graph)
 
     def with_entities(self, entities: TextTable, linked: Collection[str] = ()) -> "Advisor":
         """Give the advisor that also knows these entities, by their text. Those with ``linked`` ids need none."""
@@ -89,8 +89,6 @@ class Advisor:
     def _extractor(self) -> FeatureExtractor:
         origin = self._origin
         if origin is not None and origin.text.original is None:
-            if self.graph is origin.graph:
-                return origin._extractor
             revision = Revision(origin.graph, self.graph, self.text)
             if revision.is_small:
                 return origin._extractor.revised(revision)

@@ -30,6 +30,8 @@ __all__ = ["Survey"]
 FOLDS = 8
 #: So many of a query's best candidates are kept.
 TOP = 5
+#: A proposal is one of its query's very best candidates, so a shorter shortlist than the ranking's will do.
+_SHORTLIST = 40
 
 
 class Survey:
@@ -128,4 +130,4 @@ class Survey:
         if extra is not None:
             owners, rows = join(keys, pack(extra[:, 0], extra[:, 1]))
             pairs = Pairs(queries, owners, extra[rows, 2])
-        return self.context.describe(self.fusion.rank(extractor, queries, pairs), wanted=pairs, **options)
+        return self.context.describe(self.fusion.rank(extractor, queries, pairs, _SHORTLIST), wanted=pairs, **options)

@@ -16,11 +16,13 @@ from pykeen_ate.fusion.revision import Revision
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.graph import Graph
 
-__all__ = ["Columns", "Source", "View", "log_share"]
+__all__ = ["PROPOSED", "Columns", "Source", "View", "log_share"]
 
 #: Values of shape ``(pairs,)``, by name. Zero should mean that there is no evidence.
 Columns = Mapping[str, np.ndarray]
 
+#: So many of the best candidates in each of a source's rankings compete for the shortlist.
+PROPOSED = 64
 _SMALLEST_SHARE = 1e-3
 
 

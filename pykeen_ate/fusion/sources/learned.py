@@ -16,7 +16,7 @@ from pykeen_ate.arrays import expand_ranges, pack, unpack
 from pykeen_ate.fusion.on_demand import LastValue
 from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
 from pykeen_ate.fusion.retrieval import VectorTable, retrieve
-from pykeen_ate.fusion.sources.base import Columns, Source, View
+from pykeen_ate.fusion.sources.base import PROPOSED, Columns, Source, View
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.fusion.towers import Towers
 from pykeen_ate.graph.directions import Directed
@@ -25,8 +25,6 @@ from pykeen_ate.nn.text_vectors import FrozenText
 
 __all__ = ["DescriptionSource", "StructureSource"]
 
-#: How many of its best candidates a model puts forward. Most of them do not reach the shortlist.
-_PROPOSED = 256
 _TINY = 1e-6
 _ROWS_PER_CHUNK, _QUERIES_PER_CHUNK = 4096, 256
 _BY_KNOWN_ANSWERS = tuple(f"{how} the known {end}" for end in ("answers", "anchors") for how in ("like", "ahead of"))
@@ -49,7 +47,7 @@ class _Retrieving(View):
         self, queries: Queries, known: tuple[np.ndarray, np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         scores: Any = queries.once(self.score_all)
-        return retrieve(scores.clone(), _PROPOSED, self.graph.is_new, known)
+        return retrieve(scores.clone(), PROPOSED, self.graph.is_new, known)
 
     def propose(self, queries: Queries) -> Iterator[Candidates]:
         known = self.graph.answers(queries.anchors, queries.relations)
@@ -71,7 +69,7 @@ class _Multiplying(_Retrieving):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if queries.has(self.score_all):
             return super()._best(queries, known)
-        return self.table.best(queries.once(self._queries)[:, 0], _PROPOSED, self.graph.is_new, known)
+        return self.table.best(queries.once(self._queries)[:, 0], PROPOSED, self.graph.is_new, known)
 
     def score_all(self, queries: Queries) -> Tensor:
         return self.table.products(queries.once(self._queries)[:, 0])

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pykeen_ate.fusion.pairs import Candidates, Pairs, Queries
 from pykeen_ate.fusion.retrieval import VectorTable, retrieve
-from pykeen_ate.fusion.sources.base import Columns, Source, View
+from pykeen_ate.fusion.sources.base import PROPOSED, Columns, Source, View
 from pykeen_ate.fusion.spaces import unit_rows
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.directions import Directed
@@ -16,7 +16,7 @@ from pykeen_ate.graph.graph import Graph
 
 __all__ = ["RegressionSource"]
 
-_DIM, _MAX_EDGES, _PENALTY, _PROPOSED = 128, 4000, 1.0, 64
+_DIM, _MAX_EDGES, _PENALTY = 128, 4000, 1.0
 _IMPORTANCE, _TINY = 1.5, 1e-9
 
 
@@ -68,7 +68,7 @@ class _Regression(View):
 
     def propose(self, queries: Queries) -> Iterator[Candidates]:
         if self.dim:
-            options = _PROPOSED, self.graph.is_new, self.graph.answers(queries.anchors, queries.relations)
+            options = PROPOSED, self.graph.is_new, self.graph.answers(queries.anchors, queries.relations)
             if queries.has(self.score_all):
                 yield Candidates(*retrieve(queries.once(self.score_all).clone(), *options), importance=_IMPORTANCE)
             else:

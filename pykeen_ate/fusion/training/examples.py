@@ -23,7 +23,7 @@ __all__ = ["RankingExamples", "gather_examples"]
 
 #: Computing features takes most of the time. So the wrong candidates are a sample: the first ones of a shortlist, and
 #: one in so many of the others, which then counts so many times.
-_ALWAYS_KEPT, _STRIDE = 32, 4
+_ALWAYS_KEPT, _STRIDE = 24, 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

@@ -13,6 +13,8 @@ __all__ = ["Episode", "curating_episode", "damage", "link_episode", "mask_like",
 
 #: The share of the entities that :func:`new_entity_episode` treats as new.
 NEW_ENTITIES = 0.25
+#: It also asks for this share of the edges between old entities. Or a new candidate would always beat an old one.
+OLD_ANSWERS = 0.3
 #: The shares of the terms that :func:`curating_episode` treats as new and that lose all their parents, and of the other
 #: edges that it masks.
 NEW_TERMS, ORPHANS, LOST_EDGES = 0.08, 0.1, 0.06
@@ -80,9 +82,9 @@ def link_episode(graph: Graph, masked: np.ndarray, rng: np.random.Generator) -> 
 
 
 def new_entity_episode(episode: Episode, limit: int, rng: np.random.Generator) -> Episode:
-    """Take all edges from some entities, as if they had just been added. Ask for up to ``limit`` of their answers."""
+    """Take all edges from some entities, as if they had just been added. Ask for up to ``limit`` answers."""
     is_new = rng.random(episode.graph.num_entities) < NEW_ENTITIES
-    edges = episode.edges[is_new[episode.edges[:, ::2]].any(axis=1)]
+    edges = episode.edges[is_new[episode.edges[:, ::2]].any(axis=1) | (rng.random(len(episode.edges)) < OLD_ANSWERS)]
     return Episode(episode.graph.hiding(is_new), rng.permutation(edges)[:limit], episode.truth)
 
 
