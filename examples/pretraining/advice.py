@@ -36,11 +36,9 @@ def main(data: Path, ontologies: Path, work: Path, out: Path) -> None:
     reuse_freed_memory()
     samples = kept(work / "graphs", lambda: [sample for read in readers(data, ontologies) for sample in read()])
     pairs = {name: kept(work / "releases" / name, functools.partial(releases, data, name)) for name in RELEASED}
-    planted = [
-        kept(work / "planted" / sample.name, functools.partial(planted_examples, sample))
-        for sample in samples
-        if sample.name not in SKIPPED
-    ]
+    graphs = {sample.name: sample for sample in samples if sample.name not in SKIPPED}
+    graphs |= {name: older for name, (older, _) in pairs.items()}
+    planted = {x: kept(work / "planted" / x, functools.partial(planted_examples, graphs[x])) for x in graphs}
     released = {x: kept(work / "released" / x, functools.partial(release_examples, *pairs[x])) for x in RELEASED}
     tables = {sample.name: sample.entities for sample in samples if sample.name in WITH_SYNONYMS}
     tables |= {name: older.entities for name, (older, _) in pairs.items()}
@@ -50,11 +48,11 @@ def main(data: Path, ontologies: Path, work: Path, out: Path) -> None:
         for name, table in tables.items()
     }
 
-    torch.manual_seed(0)
-    calibrator = Calibrator()
-    train_network(calibrator, Judged.concatenate(planted))
     for left_out, folder in {None: out, **{name: work / f"without_{name}" for name in RELEASED}}.items():
         folder.mkdir(parents=True, exist_ok=True)
+        torch.manual_seed(0)
+        calibrator = Calibrator()
+        train_network(calibrator, Judged.concatenate([own for name, own in planted.items() if name != left_out]))
         fit_regression(calibrator, Judged.concatenate([own for name, own in released.items() if name != left_out]))
         save_pretrained(calibrator, folder)
         save_pretrained(train_matcher([own for name, own in compared.items() if name != left_out]), folder)

@@ -19,9 +19,6 @@ __all__ = ["Calibrator", "depends_on_damage"]
 _LEARNED = [name for name in FEATURES if name != "is opposed"]
 #: So an opposed edge's logit falls by this much, and at least to this level: the reranker takes a denial for support.
 _OPPOSED, _MAX_IF_OPPOSED = 4.0, -1.5
-#: Few of the network's graphs define a term by its parent, so it heeds that too little. An only parent loses this much
-#: if the term's definition makes it a kind of something else.
-_OTHER_GENUS = 1.5
 #: What the regression for well-kept graphs reads, after the network's logit. Curators' changes are too few for more.
 _WELL_KEPT = ("log share", "is named", "anchor's children", "candidate's depth")
 _MAX_LOGIT = 8.0
@@ -40,14 +37,6 @@ def depends_on_damage(found: Findings) -> np.ndarray:
     """Mark the findings that are not about a new entity or a term without a parent. Those lack edges in any graph."""
     is_orphan = (found.column("is in the hierarchy") > 0) & (found.column("stated answers") == 0)
     return ~is_orphan & (found.column("anchor is new") == 0) & (found.column("candidate is new") == 0)
-
-
-def _has_other_genus(found: Findings) -> np.ndarray:
-    """Mark each only parent that the term's text does not name, and that is neither above nor below its genus."""
-    is_parent = found.is_stated & (found.column("is in the hierarchy") > 0)
-    is_only_parent = is_parent & np.isclose(found.column("stated answers"), np.log1p(1))
-    agrees = found.column("is named") + found.column("is below the genus") + found.column("is above the genus")
-    return is_only_parent & (found.column("anchor has a genus") > 0) & (agrees == 0)
 
 
 class Calibrator(nn.Module):
@@ -74,7 +63,6 @@ class Calibrator(nn.Module):
         """Give the log-odds that each edge belongs in a damaged graph, shape ``(n,)``."""
         chunks = self.network_inputs(found).split(_ROWS_PER_CHUNK)
         logits = torch.cat([self.network(chunk.unsqueeze(0))[0] for chunk in chunks]).double().numpy()
-        logits -= _OTHER_GENUS * _has_other_genus(found)
         return np.where(found.column("is opposed"), np.minimum(logits - _OPPOSED, _MAX_IF_OPPOSED), logits)
 
     def damage(self, found: Findings) -> float:
