@@ -15,7 +15,7 @@ from pykeen_ate.nn.attention import MeanPooling, MutualAttention, TextVectors, T
 from pykeen_ate.nn.reader import Reader
 from pykeen_ate.nn.reader_inputs import ReaderInputs
 from pykeen_ate.nn.representations import DescriptionRepresentation
-from pykeen_ate.text.tokens import tokenize
+from pykeen_ate.text.tokens import token_offsets
 from pykeen_ate.text.vocabulary import HEAD_TAG, PADDING, TAIL_TAG
 
 __all__ = ["PaperTextSide", "ReaderTextSide", "TextSide", "TripleText"]
@@ -211,11 +211,13 @@ class ReaderTextSide(TextSide):
         assert entities is not None
         rows, is_swapped = np.array([row]), np.array([swapped])
         batch = self.inputs.batch(rows, is_swapped, self.to_entity.weight.device)
-        head, tail = (entities[entity].passage for entity in _ends(mentions, rows, is_swapped)[:, 0].tolist())
-        sentence = tokenize(mentions.texts[mentions.sentence[row]], mentions.language)
+        ends = (entities[entity].passage for entity in _ends(mentions, rows, is_swapped)[:, 0].tolist())
+        head, tail, sentence = (
+            [text[start:end] for start, end in token_offsets(text, mentions.language)]
+            for text in (*ends, mentions.texts[mentions.sentence[row]])
+        )
         # The sentence's states come first in the batch, so their positions are the words' places.
-        shown = [sentence[place] for place in batch.words.relation[0].tolist()]
-        texts = tokenize(head, mentions.language) or ["?"], shown, tokenize(tail, mentions.language) or ["?"]
+        texts = head or ["?"], [sentence[place] for place in batch.words.relation[0].tolist()], tail or ["?"]
         weights = [own[0].tolist() for own in self.reader.read(batch).weights]
         return [(words[: len(own)], own) for words, own in zip(texts, weights, strict=True)]
 

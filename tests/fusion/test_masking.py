@@ -38,6 +38,11 @@ def test_an_episode_asks_only_for_true_edges_that_its_graph_lacks(tree, kind):
     assert episode.graph.contains(anchors[owners], relations[owners], answers).all()
 
 
+def test_an_episode_with_new_entities_asks_mostly_but_not_only_for_their_edges(tree):
+    episode = episodes(tree)["new"]
+    assert 0.6 < episode.graph.is_new[episode.edges[:, ::2]].any(axis=1).mean() < 0.9
+
+
 def test_a_curating_episode_has_new_terms_whose_children_hang_higher_and_wrong_edges(tree):
     graph = episodes(tree)["curating"].graph
     assert graph.is_new.sum() > 100

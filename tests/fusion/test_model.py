@@ -155,6 +155,15 @@ def test_a_new_entity_is_placed_by_its_mentions_and_changes_no_old_score(result)
     assert 250 in children.masked_fill(children > 0, -100).topk(3).indices
 
 
+def test_a_shortlist_stays_short_however_many_entities_are_added(result):
+    model, queries = copy.deepcopy(result.model), Queries(np.array([7]), np.array([1]))
+    before, _ = model.extractor.shortlist(queries, 10)
+    model.add_entities(TextTable(TextRecord(f"new {n}", NAMES[300], f"a kind of {NAMES[7]}.") for n in range(200)))
+    after, _ = model.extractor.shortlist(queries, 10)
+    assert after.candidates[after.candidates < 250].tolist() == before.candidates.tolist()
+    assert len(after) == 20
+
+
 def test_explanations_credit_the_sentence(result):
     triples = result.dataset.testing.mapped_triples
     triple = triples[triples[:, 1] == result.training.relation_to_id["kind_of"]][:1]

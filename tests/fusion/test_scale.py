@@ -43,7 +43,8 @@ def best_by_sorting(scores, k, is_new, excluded):
     for row, own in enumerate(scores.numpy()):
         ranked = [x for x in np.argsort(-own) if x not in excluded[1][excluded[0] == row]]
         old = [x for x in ranked if not is_new[x]]
-        found |= {(row, x) for x in (ranked[: ranked.index(old[k - 1]) + 1] if len(old) >= k else ranked)}
+        new = [x for x in (ranked[: ranked.index(old[k - 1])] if len(old) >= k else ranked) if is_new[x]]
+        found |= {(row, x) for x in old[:k] + new[:k]}
     return found
 
 

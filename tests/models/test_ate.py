@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import numpy as np
@@ -10,9 +11,12 @@ from pykeen.training.training_loop import CheckpointMismatchError
 from pykeen.triples import TriplesFactory
 
 import pykeen_ate
+from pykeen_ate.datasets import LabelledTriples
 from pykeen_ate.errors import InputError
+from pykeen_ate.models.ate.alpha import choose_alphas
 from pykeen_ate.models.base_presets import base_name
 from pykeen_ate.models.presets import BASES
+from pykeen_ate.text.table import TextTable
 from pykeen_ate.text.word_vectors import WordVectors
 from pykeen_ate.training import MentionNegativeSampler
 from pykeen_ate.training.batches import SharedBatch
@@ -377,6 +381,31 @@ def test_explanations_add_up_and_show_the_attention(reader):
     assert [reasons.attention[role].words[0] for role in (0, 2)] == [head, tail]
     shown = set(reasons.attention[1].words)
     assert {"[head]", "[tail]"} <= shown if reader == "paper" else {head, tail} & shown
+
+
+def test_for_classification_a_mention_counts_if_the_false_triples_have_none():
+    dataset = toy_dataset()
+    model = pykeen_ate.AATE(triples_factory=dataset.training, random_seed=0, **SMALL)
+    model.before_training()
+    side, true = model.interaction.text_side, dataset.validation.mapped_triples
+    side.reader.output.bias.data.fill_(-6)  # so it takes no sentence to state its relation
+    false = all_triples(model).view(-1, 3)
+    false = false[np.setdiff1d(np.arange(len(false)), model.mentions.select(false.numpy(), 1)[0])]
+    false = false[torch.randperm(len(false), generator=torch.Generator().manual_seed(0))[: len(true)]]
+    labelled = LabelledTriples(torch.cat([true, false]), torch.arange(2 * len(true)) < len(true))
+    with torch.no_grad():
+        alpha, _ = choose_alphas(model.eval(), labelled, reads_rejected=False)
+    assert alpha < 1
+    assert side.prior == 8
+
+
+def test_attention_shows_words_in_their_own_spelling():
+    dataset = toy_dataset(24)
+    records = (dataclasses.replace(x, name=x.name.upper(), description=x.description.upper()) for x in dataset.entities)
+    dataset = dataset.replace(entities=TextTable(records))
+    model = pykeen_ate.AATE(triples_factory=dataset.training, base_epochs=1, embedding_dim=8, word_dim=8, random_seed=0)
+    (reasons,) = model.explain(dataset.training.mapped_triples[:1])
+    assert [" ".join(attention.words).isupper() for attention in reasons.attention] == [True] * 3
 
 
 @pytest.mark.parametrize("representation", ["Description", "TextFused"])
