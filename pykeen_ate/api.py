@@ -52,6 +52,8 @@ def train(
 ) -> PipelineResult:
     """Run :func:`pykeen.pipeline.pipeline` with a model's tuned preset.
 
+    With ``from_run``, the embeddings learn at a fifth of the usual rate; see ``examples/growing_graph.py``.
+
     :param dataset: a dataset, which may be inductive; a registered dataset's name; or the path of a graph
     :param model: the name of any registered model, ours or PyKEEN's; by default ``TextFusion``
     :param base: the structural model of TextFusion and TextEnhanced (by default ``ComplEx``), or of WordAligned, ATE

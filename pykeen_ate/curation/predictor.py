@@ -136,6 +136,9 @@ class BasePredictor:
 
         Without triples, no score between old entities changes. If one entity or triple cannot be added, none is.
 
+        A taken id is refused, and so is a text without a known word. WordAligned and NLTransE need an
+        ``alignment_weight`` above 0.
+
         :param entities: a DataFrame or a file with ``id``, ``name`` and perhaps ``description`` and ``aliases``
         :param triples: as for :meth:`add_triples`, but a head or tail that is not known is a new entity's id
         :param columns: which column plays which role, where the headers do not say: ``"id=code,name=title"``
@@ -157,6 +160,9 @@ class BasePredictor:
 
     def set_decisions(self, decisions: DecisionSources | None) -> None:
         """Count a table's accepted rows as facts, and propose no decided row again. This replaces earlier decisions.
+
+        A request with an accepted parent becomes an entity. A merged term's edges and names go to the term that
+        remains.
 
         :param decisions: a table of proposals with its column ``decision`` filled in, as a file or a DataFrame; a
             list of such; or ``None``
@@ -260,6 +266,8 @@ class BasePredictor:
 
         The list can be accepted as a whole: it breaks no rule of the graph, and no row follows from the others.
 
+        Imported ids, about which your files say nothing, are left out.
+
         :param k: how many to list. By default at most 100, and none with a probability below 0.05.
         :param relation: list triples of these relations only
         :param under: list only triples about these terms and those below them
@@ -327,6 +335,10 @@ class BasePredictor:
     def place(self, requests: TableSource, k: int = 5, *, decisions: DecisionSources | None = None) -> pd.DataFrame:
         """Find requested terms' duplicates, parents, children and other relations. The predictor does not change.
 
+        ``child`` rows assume that the request goes under its first parent. A request that is likely a duplicate gets no
+        children, and its other rows share the probability that remains. Terms of different types are never duplicates,
+        and only the fusion models compare meanings. To keep the commas in a synonym, separate the synonyms with bars.
+
         :param requests: a file or a DataFrame with a name, and perhaps an id, a definition, synonyms and a suggested
             parent. What is wrong with a row is logged and listed in ``attrs["problems"]``, and the rest are answered.
         :param k: the most rows of each of the four kinds for one request
@@ -393,6 +405,9 @@ class BasePredictor:
         self, out: str | os.PathLike[str] | None = None, *, kind: str = "entities", overwrite: bool = False
     ) -> pd.DataFrame:
         """Give the ``id``, ``name`` and ``vector`` of each entity, with those that were added, or of each relation.
+
+        A vector is the model's representations side by side. A complex one gives its real parts, and then its imaginary
+        parts. ATE and AATE give their base's vectors. In word2vec's format, ``_`` stands for each space in an id.
 
         :param out: a file to write too: ``.parquet``, ``.npz``, or word2vec's ``.txt``, ``.vec`` or ``.bin``
         :param kind: ``"entities"`` or ``"relations"``

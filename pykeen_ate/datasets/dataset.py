@@ -210,6 +210,8 @@ class TextDataset(EagerDataset):
         """Attach text to any PyKEEN dataset, keeping its ids and splits. Without text, its labels are read as names.
 
         An inductive dataset gives an :class:`InductiveTextDataset`.
+
+        ``text`` may be a table, a mapping from ids to names or to fields, or one of PyKEEN's text caches.
         """
         options = {name: getattr(dataset, name) for name in EXTRAS if hasattr(dataset, name)}
         metadata = {"name": type(dataset).__name__, **(getattr(dataset, "metadata", None) or {})}

@@ -158,6 +158,9 @@ class TripleClassificationEvaluator(Evaluator[TripleClassificationKey]):
 
     A split of a :class:`~pykeen_ate.TextDataset` brings its labelled rows along. Where there are none it samples
     negatives, and takes the validation split from ``dataset``, or else from the last of the pipeline's filter triples.
+
+    Without any validation split, it fits on training triples and warns. AUC is computed on the distance from the
+    threshold, over all relations together.
     """
 
     metric_result_cls = TripleClassificationResults

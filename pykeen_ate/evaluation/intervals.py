@@ -32,6 +32,8 @@ def count_independent(rows: pd.DataFrame) -> int:
 def rank_intervals(ranks: pd.DataFrame) -> pd.DataFrame:
     """Give MRR and Hits@1, 3 and 10 as rows: the ``value``, and the ``low`` and ``high`` end of its 95% interval.
 
+    Each pair of entities in the test split counts as one trial, whatever its number of triples and sides.
+
     :param ranks: as :func:`rank_triples` gives them
     """
     values, count = summarize_ranks(ranks).iloc[0], count_independent(ranks)

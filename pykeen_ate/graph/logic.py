@@ -1,4 +1,22 @@
-"""What a graph entails and what it forbids, for many triples at once."""
+"""What a graph entails and what it forbids, for many triples at once.
+
+Only rules that are declared, or that a file's format implies, prove anything. A triple is *entailed* by:
+
+- the class hierarchy: ``A is_a B`` and ``B is_a C`` give ``A is_a C``, and likewise for an instance of ``A``;
+- inheritance: ``A is_a B``, ``B part_of C`` and ``C is_a D`` give ``A part_of C`` and ``B part_of D``;
+- a transitive, inverse or symmetric relation, or an equivalence. Only stated edges are reversed.
+
+In OBO and OWL, an edge between classes means that every ``A`` has some ``B``. So it is inherited, but never reversed:
+every nucleus is part of a cell, but not every cell has a nucleus. A relation whose name denies, such as ``lacks_part``,
+is inherited only if it is declared so.
+
+Any other triple is *forbidden* if it would:
+
+- close a cycle in the class hierarchy, or in an acyclic relation;
+- put a further entity into two disjoint classes;
+- link an entity to itself by an irreflexive relation, unless it is an ontology's class;
+- give a relation a head or a tail that is disjoint with its domain or range, or has none of its declared types.
+"""
 
 import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence

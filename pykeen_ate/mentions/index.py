@@ -1,4 +1,15 @@
-"""Reading an index: every sentence of a corpus that has two entities, whatever the triples are."""
+"""Reading an index: every sentence of a corpus that has two entities, whatever the triples are.
+
+An index is a folder of these files:
+
+- ``mention_index.json``, written last: the format's version, the settings, the counts and the language.
+- ``shards/*.parquet``: each sentence's ``source``, ``offset``, ``place``, ``text``, ``stems`` and ``links``. Offsets
+  count characters in the document without its markup, and links count tokens.
+- ``entities.parquet``: the ids that the links' numbers stand for.
+- ``full_pairs.parquet``: where each pair reaches its cap of ``max_per_pair`` sentences.
+
+``MentionIndex.counts`` and ``MentionIndex.coverage`` say how much was found.
+"""
 
 import dataclasses
 import hashlib

@@ -1,4 +1,9 @@
-"""Finding the names and aliases of entities in text."""
+"""Finding the names and aliases of entities in text.
+
+Names match by their Snowball stems. English function words, such as "in", name nothing. Chinese characters and Hiragana
+match character by character, and so do Thai, Lao, Khmer, Burmese, Tibetan and Korean unless the language is English.
+Such a match may lie inside a longer word. Katakana matches as a whole word.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
@@ -38,6 +43,8 @@ _ALWAYS_ALLOWED_FREQUENCY = 1_000
 @dataclasses.dataclass(frozen=True)
 class Caps:
     """Limits that keep common and ambiguous names from flooding the mentions.
+
+    The defaults are for the entity table. In a corpus, ``max_senses`` is 10 and ``max_entities`` is 20.
 
     :param max_frequency: Ignore a name that is in more than this share of the entity table's texts, and in over 1,000.
     :param max_senses: Ignore a name that more entities than this bear.

@@ -1,4 +1,14 @@
-"""The files of a corpus, and the reader of each."""
+"""The files of a corpus, and the reader of each.
+
+Text is UTF-8, or UTF-16 with a byte-order mark, and HTML may declare another encoding. Hidden files are passed over,
+and files of other types are named in a warning. The limits are:
+
+- PDF: 256 MiB and 5,000 pages.
+- Word: 256 MiB, of which 32 MiB of XML.
+- HTML and Markdown: 16 MiB. Plain text: 16 MiB a line.
+- Tables: 256 MiB, and 131,072 characters in a CSV cell.
+- Records and the pages of a dump: 16 MiB each, and 100 levels of nesting. A dump may have no ``DOCTYPE``.
+"""
 
 import logging
 import os

@@ -1,4 +1,9 @@
-"""What keeps the page private. Every request passes here before anything else looks at it."""
+"""What keeps the page private. Every request passes here before anything else looks at it.
+
+The server listens on ``127.0.0.1`` only. A request is refused if it lacks the token, has another ``Host`` or
+``Origin``, or has over 1,000,000 bytes. The content security policy allows only the page's own script and style, and
+links to the web do not pass the token on.
+"""
 
 import secrets
 from collections.abc import Iterable

@@ -1,4 +1,9 @@
-"""The queues of proposals. A background thread asks the model for them, so that no decision waits for it."""
+"""The queues of proposals. A background thread asks the model for them, so that no decision waits for it.
+
+They are cached in the folder ``queues`` of the package's cache, which may be deleted. Their probabilities are those of
+the run before any decision, while alternatives, predictions and typed terms take the decisions as evidence. The audit
+leaves out edges that are less than 1% likely to be wrong.
+"""
 
 import contextlib
 import copy

@@ -95,6 +95,8 @@ def save(
     The run is read back before it takes its place, and must score as the model does. Of a fusion model with over
     100,000 entities, only the base must.
 
+    A run is written whole or not at all. Its checksums detect damage, but not forgery.
+
     :param result: of :func:`pykeen_ate.train` or :func:`pykeen.pipeline.pipeline`, for any registered model
     :param dataset: the dataset of a plain ``pipeline`` call, whose result keeps no test triples
     :param overwrite: replace an existing run. Anything else at ``path`` is never replaced.

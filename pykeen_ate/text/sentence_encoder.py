@@ -52,6 +52,9 @@ class SentenceEncoder(Vectorizer):
 
     The weights load at the first text that is not in the cache. Code that comes with a model is never run.
 
+    A run keeps its precision on any machine, though another processor or version of PyTorch may round differently. It
+    refuses an encoder's folder that has changed.
+
     :param name: a name on the hub, or a folder
     :param revision: a commit on the hub; by default the current one
     :param max_tokens: texts are cut after so many word pieces

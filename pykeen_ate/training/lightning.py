@@ -24,6 +24,10 @@ class SharedNegativesLitModule(LitModule):
 
     Each process trains on its own share of the triples, with its own negatives.
 
+    Fit it with ``Trainer(devices=2, strategy="ddp")``. ATE and AATE need ``"ddp_find_unused_parameters_true"``, since a
+    batch may have no mention. The first process pretrains their base, and the others wait for it up to the strategy's
+    ``timeout``, which is 30 minutes by default.
+
     :param num_negatives: the entities drawn for each batch
     :param kwargs: as for :class:`pykeen.contrib.lightning.LitModule`
     """

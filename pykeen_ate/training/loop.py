@@ -71,6 +71,9 @@ class SharedNegativesTrainingLoop(TrainingLoop[SharedBatch]):
     ``SGD``. With an early stopper, the best validated weights are kept even when the epochs run out first.
     A model with a method ``choose_triples`` is trained only on the triples that it keeps.
 
+    Beside a checkpoint, the best weights are in a file that ends in ``.best``. To rank relations, set
+    ``relation_weight``.
+
     :param num_negatives: the entities drawn for each batch
     :param relation_run: see :class:`~pykeen_ate.training.batches.SharedBatches`
     :param epoch_size: likewise

@@ -11,6 +11,8 @@ __all__ = ["StageTracker"]
 class StageTracker(ResultTracker):
     """Logs to another tracker under a stage's name, such as ``base.loss``, and leaves its run open.
 
+    Weights & Biases gets only a stage's last values, since it allows one sequence of steps.
+
     :param tracker: the user's tracker, or ``None`` to log nothing
     :param name: the prefix of all that is logged
     """

@@ -38,7 +38,12 @@ _SOURCES_IN_WORDS = {
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """The evidence for a triple. ``print`` it, or let a notebook display it."""
+    """The evidence for a triple. ``print`` it, or let a notebook display it.
+
+    For the fusion models, a contribution is how far a source lifts the tail above the question's average candidate, so
+    the contributions need not sum to the score. For ATE and AATE, ``structure`` is the base's score, and ``text`` is
+    what the text changes about it.
+    """
 
     head: TextRecord
     relation: TextRecord

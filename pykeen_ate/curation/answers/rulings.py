@@ -1,4 +1,9 @@
-"""What the declared rules and the user's labels say about a triple, and why. A label outranks any rule."""
+"""What the declared rules and the user's labels say about a triple, and why. A label outranks any rule.
+
+No rule makes a stated triple false, or a rejected one true. Where a rule disagrees, the column ``logic`` has
+``overruled``. Nothing is proved through such an exception: if penguins do not fly, the model judges whether emperor
+penguins do.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -1,4 +1,14 @@
-"""The one table of proposals, which ``suggest``, ``read``, ``place`` and ``audit`` give and ``review`` takes."""
+"""The one table of proposals, which ``suggest``, ``read``, ``place`` and ``audit`` give and ``review`` takes.
+
+Besides the columns that a curator reads, it has these:
+
+- ``replaces`` and ``replaces_names`` list edges as ``a is_a b | a is_a c``. An id with a space is in double quotes.
+- ``request`` is a requested term's id, and ``new`` says which ends the graph does not have yet.
+- ``head_definition``, ``head_synonyms`` and the same for ``tail`` hold a new term's text. Bars separate synonyms, and a
+  bar within one follows a backslash.
+- ``checksums`` tells our text from a curator's corrections. If two corrections differ, the first counts.
+- ``head_mention`` and ``tail_mention`` are the words of a document's sentence that stand for each end.
+"""
 
 import csv
 import dataclasses

@@ -1,4 +1,8 @@
-"""Reading decisions, and writing them into a file that people and other processes also edit."""
+"""Reading decisions, and writing them into a file that people and other processes also edit.
+
+A decision is added, under a lock, to the file as it is at that moment, and the file is replaced in one step. Its title,
+separator, columns and other rows are kept. Nothing is written to a file that cannot be read.
+"""
 
 import codecs
 import contextlib

@@ -1,4 +1,9 @@
-"""The graph after a curator's decisions. Questions, the review page, the report and every export are views of it."""
+"""The graph after a curator's decisions. Questions, the review page, the report and every export are views of it.
+
+Of two new edges that would close a cycle, the later is left out. An edge in ``replaces`` stays if a proposal to remove
+it was rejected. It is removed as wrong if the row is an alternative to it, or if it was typed there and does not follow
+from the accepted rows. Otherwise it is removed as redundant.
+"""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,9 @@
-"""The cells of a table of decisions, as a spreadsheet or an editor saved it."""
+"""The cells of a table of decisions, as a spreadsheet or an editor saved it.
+
+In a workbook, every tab with the column ``decision`` counts. ``yes``, ``y``, ``accepted``, ``no``, ``n`` and
+``rejected`` are decisions too. Without the column ``action``, every row adds an edge. Without the column
+``may_orphan``, every accepted removal counts.
+"""
 
 import dataclasses
 import math

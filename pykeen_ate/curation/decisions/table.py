@@ -1,4 +1,7 @@
-"""The rows of a table of decisions, checked against each other and restated in a run's ids."""
+"""The rows of a table of decisions, checked against each other and restated in a run's ids.
+
+A merged id stands for the term that remains. A row about an obsolete term is left out with a warning.
+"""
 
 import collections
 import dataclasses

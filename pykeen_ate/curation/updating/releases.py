@@ -1,4 +1,11 @@
-"""The next release of a run's graph: the new data, with whatever it does not mention taken from the run."""
+"""The next release of a run's graph: the new data, with whatever it does not mention taken from the run.
+
+- Facts are replaced by the data's.
+- Names, descriptions, aliases and types are kept, unless the data gives new ones for that entity or relation.
+- An entity in no triple is kept, unless the data has text for most of its entities and omits this one.
+- Declarations and former ids are kept, unless a table says ``no``. An ontology states its own rules afresh.
+- False labels are kept, unless the data states the triple. Sentences from a corpus are kept.
+"""
 
 import dataclasses
 from collections.abc import Collection, Mapping

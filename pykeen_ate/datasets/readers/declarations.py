@@ -1,4 +1,16 @@
-"""What a table of relations declares about them, such as which are transitive."""
+"""What a table of relations declares about them, such as which are transitive.
+
+- ``hierarchy``: the tail is a ``broader`` or ``narrower`` class, the head's class (``instance_of``), or ``equivalent``
+  to the head. Usual names, such as ``is_a``, ``subClassOf`` and ``rdf:type``, need no declaration.
+- ``inherited``: with ``yes``, an edge also holds for the head's subclasses and the tail's superclasses.
+- ``transitive``, ``symmetric``, ``acyclic``, ``irreflexive``: with ``yes``, the relation has that property.
+- ``inverse``: this relation is its inverse.
+- ``head_type``, ``tail_type``: only entities of these types may stand there.
+- ``alt_ids``, ``replaced_by``: these ids stand for one another. A table of entities may have them too.
+- ``disjoint_with``, in a table of entities: these classes share no member with the entity.
+
+An empty cell declares nothing, and ``no`` takes back what an ontology declares. ``dataset.schema`` shows the result.
+"""
 
 from collections.abc import Mapping
 from typing import Any

@@ -9,6 +9,9 @@ truth values is refused until ``--columns`` says what it means. False triples ar
 - A split that is held out of the training file gets its share of that file's false triples, if they make such a
   quarter.
 - ``dataset.rejected`` has all others.
+
+A label is ``1``, ``true`` or ``yes``, or else ``-1``, ``0``, ``false`` or ``no``. Without a header, it is the fourth
+column.
 """
 
 import collections

@@ -6,6 +6,13 @@ best-known header is read.
 
 Cells of a CSV file may be quoted. In TSV, quotes are text, unless the whole file is quoted as pandas and spreadsheets
 do it. The white space around an id is dropped, and the composed and decomposed spellings of a letter give one id.
+
+A table may be compressed as ``.gz``, ``.bz2``, ``.xz`` or a ``.zip`` of one file. Text is UTF-8, or UTF-16 with a
+byte-order mark. The separator is a tab, comma, semicolon or ``|``, and in triples also a space. Blank rows, ``#``
+comments and a title of up to 29 rows are skipped. Ids such as ``00260881`` and ``NA`` stay as they were typed.
+
+The limits are 4 GiB for an unpacked file, 131,072 characters for a cell of a CSV or quoted TSV file, and 1,000
+different keys in a JSON table.
 """
 
 import dataclasses

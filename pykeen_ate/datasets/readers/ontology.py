@@ -30,6 +30,10 @@ The declarations come from the axioms on transitive, inverse, symmetric, asymmet
 domains, ranges and disjoint classes, and from alternative and replaced ids. An OBO relationship without
 ``is_class_level`` is inherited, and so is an OWL restriction, but a plain RDF statement is not. OBO Graph JSON cannot
 say what is transitive or disjoint.
+
+RDF may be ``.ttl``, ``.nt``, ``.nq``, ``.trig``, ``.rdf``, ``.owl`` or JSON-LD, whose context must be in the file
+itself. An XML entity may expand to 1,000 characters, and an ``owl:AllDisjointClasses`` of over 1,000 classes is noted
+and not used.
 """
 
 import collections

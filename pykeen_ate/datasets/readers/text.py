@@ -3,6 +3,10 @@
 If the first column is ``name``, the names serve as ids. A list may also be written as JSON or pandas write it. An id
 with two different texts is an error. So is a table that shares less than half of its ids with the graph (or of the
 graph's, if that is smaller), or that covers less than 1% of the graph.
+
+Without a header, the order is id, name and description. Further columns are ``aliases``, ``type``, ``broad_aliases``,
+``narrow_aliases``, ``related_aliases``, ``short_description`` and ``wikipedia_title``. In a column of lists without any
+``|``, semicolons and line breaks separate the items. An entity that has no triple is kept.
 """
 
 import ast

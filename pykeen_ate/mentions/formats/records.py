@@ -1,4 +1,9 @@
-"""Streaming the documents of text, JSONL and Parquet files."""
+"""Streaming the documents of text, JSONL and Parquet files.
+
+A record's fields may be in upper or lower case, and unknown ones are ignored. A ``title`` that is an entity's
+``wikipedia_title`` makes the document about that entity. Spans count characters, with two line breaks between
+paragraphs and one space between sentences.
+"""
 
 import itertools
 import json

@@ -1,4 +1,9 @@
-"""CSV files and workbooks, whose rows are documents."""
+"""CSV files and workbooks, whose rows are documents.
+
+A row's title is read, and every column whose header ends in ``text``, ``abstract``, ``body``, ``content``,
+``sentence``, ``paragraph``, ``passage``, ``summary``, ``description``, ``note`` or ``comment``. Evidence cites the
+row's ``id``, ``pmid``, ``doi`` or title.
+"""
 
 import dataclasses
 import logging
