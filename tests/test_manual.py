@@ -12,6 +12,8 @@ from pykeen_ate.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ALONE = ["README.md", "docs/evaluation.md", "docs/runs.md", "docs/training.md"]
+TOGETHER = ["docs/answers.md", "docs/general.md", "docs/mentions.md", "docs/reading.md", "docs/unseen.md"]
 
 
 def blocks(page, *languages):
@@ -81,7 +83,16 @@ def test_the_summary_is_as_shown(follow):
 
 
 @pytest.mark.example
-@pytest.mark.parametrize("page", ["README.md", "docs/runs.md", "docs/training.md", "docs/unseen.md"])
+def test_the_pages_on_text_and_answers_run(follow):
+    """They share a test, so that the encoder is loaded once and the ontology's text is encoded once."""
+    printed = {page: follow(page) for page in TOGETHER}
+    assert re.search(r"(?m)^id\t.*\nMUS:0066\tfingerboard", printed["docs/answers.md"])
+    assert re.search(r"(?m)^borders\t2\t0\t.*\ncapital of\t22\t22\t", printed["docs/mentions.md"])
+    assert "The Danube flows through Bratislava" in Path("found.tsv").read_text(encoding="utf-8")
+
+
+@pytest.mark.example
+@pytest.mark.parametrize("page", ALONE)
 def test_a_page_runs(follow, page):
     assert blocks(ROOT / page, "python")
     follow(page)
