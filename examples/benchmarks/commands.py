@@ -31,6 +31,8 @@ import pandas as pd
 MODELS = ("TextFusion", "ZeroShotFusion", "TextEnhanced", "WordAligned", "AATE", "FastComplEx")
 #: How many test triples are ranked, classified, and asked about one at a time.
 RANKED, CLASSIFIED, ASKED = 2000, 1000, 100
+#: The documents that are made up are the start of so many entities' descriptions.
+DOCUMENTS, CHARACTERS = 2000, 200
 COLUMNS = ["head", "relation", "tail"]
 #: A step gives the seconds of its Python call.
 Step = Callable[[], float]
@@ -106,12 +108,14 @@ def write_inputs(run: Path, work: Path, sizes: tuple[int, ...]) -> None:
     triples = pd.DataFrame({name: table["id"].to_numpy()[test[name]] for name, table in tables.items()})
     triples.to_csv(work / "triples.csv", index=False)
     triples.assign(action="remove", decision="accept").head(ASKED).to_csv(work / "decisions.tsv", sep="\t", index=False)
-    texts = entities["name"] + ": " + entities["description"]
+    texts = (entities["name"] + ": " + entities["description"].str[:CHARACTERS]).head(DOCUMENTS)
     texts.to_frame("text").to_json(work / "documents.jsonl", orient="records", lines=True)
     for size in sizes:
         kinds, others = (entities.sample(size, replace=True, random_state=seed).reset_index() for seed in (1, 2))
         words = others["name"].str.split().str[0]
-        definitions = "A " + kinds["name"] + " for " + others["name"] + ". " + kinds["description"].str[:100]
+        definitions = (
+            "A " + kinds["name"] + " for " + others["name"] + ". " + kinds["description"].str[: CHARACTERS // 2]
+        )
         requests = pd.DataFrame({"name": words + " " + kinds["name"], "definition": definitions})
         requests.assign(id=[f"NEW:{n}" for n in range(size)]).to_csv(work / f"requests{size}.csv", index=False)
 

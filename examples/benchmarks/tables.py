@@ -162,8 +162,7 @@ def an_table2(results: Results) -> Rows:
     """An et al.'s Table 2."""
     yield "dataset", "model", "published mean rank / Hits@10", "mean rank", "Hits@10", "MRR", *TEXT_COLUMNS
     for dataset in ("wn18", "fb15k"):
-        further = [("AATE, ComplEx, seed 7", Run(dataset, "AATE", "ComplEx", seed=7))] if dataset == "fb15k" else []
-        for title, run in (*_paper_runs(dataset), *further):
+        for title, run in _paper_runs(dataset):
             ours = (
                 results.show(run, "test", "mean_rank", form=".0f"),
                 results.show(run, "test", "hits@10", form=".1f", times=100),
@@ -219,6 +218,9 @@ def seeds(results: Results) -> Rows:
         runs = [Run(dataset, f"Fast{base}", epochs=EPOCHS.get((dataset, base)), seed=seed) for seed in SEEDS]
         ranks = results.spread(runs, "test", "hits@10", **percent), results.spread(runs, "test", "mrr")
         yield dataset, base, "", *ranks, results.version(*runs)
+    runs = [Run("fb15k", "AATE", "ComplEx", seed=seed) for seed in (0, 1, 7)]
+    ranks = results.spread(runs, "test", "hits@10", **percent), results.spread(runs, "test", "mrr")
+    yield "fb15k", "AATE, ComplEx", "", *ranks, results.version(*runs)
 
 
 Table = Callable[[Results], Rows]

@@ -14,14 +14,15 @@ from pykeen_ate.fusion.sources import Source
 from pykeen_ate.fusion.sources.base import PROPOSED
 from pykeen_ate.fusion.text import Text
 from pykeen_ate.graph.graph import Graph
+from pykeen_ate.models.base_presets import DENSE
 from pykeen_ate.threads import count_workers, in_threads
 
-__all__ = ["QUERIES_PER_BATCH", "SHORTLIST", "FeatureExtractor", "feature_name", "feature_names"]
+__all__ = ["QUERIES_PER_BATCH", "SHORTLIST", "FeatureExtractor", "feature_name", "feature_names", "shortlist_length"]
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
-#: The length of a query's shortlist. Up to as many entities that were added after training come on top of that.
+#: The usual length of a query's shortlist. Up to as many entities that were added after training come on top of that.
 SHORTLIST = 64
 QUERIES_PER_BATCH = 128
 #: The constant of reciprocal rank fusion: a source gives a candidate ``importance / (_RANK_OFFSET + rank)`` points.
@@ -33,6 +34,11 @@ _MAX_KEPT_SCORES = 2**24
 #: The features that belong to no source. A *new* entity was added after training, and has no edge yet.
 _STATUS = ("anchor is new", "candidate is new", "anchor is isolated", "candidate is isolated", "candidate is anchor")
 _HAS_LEARNED = "learned sources are in use"
+
+
+def shortlist_length(graph: Graph) -> int:
+    """Say how many candidates a fitted model scores. A sparse graph gets more, as its sources say less on their own."""
+    return SHORTLIST if len(graph) >= DENSE * np.count_nonzero(graph.degrees) else 2 * SHORTLIST
 
 
 def feature_name(source: str, column: str) -> str:

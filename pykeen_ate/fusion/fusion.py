@@ -11,7 +11,7 @@ from more_itertools import sliced
 from torch import nn
 
 from pykeen_ate.errors import InputError
-from pykeen_ate.fusion.features import SHORTLIST, FeatureExtractor, feature_names
+from pykeen_ate.fusion.features import FeatureExtractor, feature_names, shortlist_length
 from pykeen_ate.fusion.pairs import Pairs, Queries
 from pykeen_ate.fusion.pretrained import Pretrained
 from pykeen_ate.fusion.sources import Columns, Source, are_current
@@ -93,13 +93,14 @@ class Fusion(nn.Module):
         return self.reranker.logits(features, pairs.owners, pairs.queries.relations)
 
     def rank(
-        self, extractor: FeatureExtractor, queries: Queries, extra: Pairs | None = None, length: int = SHORTLIST
+        self, extractor: FeatureExtractor, queries: Queries, extra: Pairs | None = None, length: int | None = None
     ) -> Ranking:
-        """Choose each query's shortlist of some length, compute its features, and score it.
+        """Choose each query's shortlist, compute its features, and score it.
 
         :param extra: further pairs to score, whether or not they are on the shortlist
+        :param length: the shortlist's; by default :func:`~pykeen_ate.fusion.features.shortlist_length`
         """
-        listed, _ = extractor.shortlist(queries, length)
+        listed, _ = extractor.shortlist(queries, length or shortlist_length(extractor.graph))
         pairs = listed if extra is None else Pairs.union(queries, [listed, extra])
         competes = np.zeros(len(pairs), dtype=bool)
         _, rows = pairs.find(listed.owners, listed.candidates)

@@ -51,6 +51,7 @@ class TextEnhanced(WrapperModel):
         text_dim: int = TEXT_DIM,
         text_scale: float | None = None,
         structure_dropout: float = STRUCTURE_DROPOUT,
+        regularize_text: bool = False,
         enhance_relations: bool = True,
         regularizer: Regularizer | None = None,
         resources: Path | None = None,
@@ -70,6 +71,7 @@ class TextEnhanced(WrapperModel):
         :param text_scale: the length at which an entity's text starts, and a factor on the map's learning rate. By
             default it is twice the length at which the base's vectors start, and at least 2.
         :param structure_dropout: the chance that a training step sees an entity or a relation by its text alone
+        :param regularize_text: whether the base's regularizer sees an entity's text too, which suits a dense graph
         :param enhance_relations: ``False`` to leave the relations as the base has them
         :param regularizer: the base's
         :param resources: the folder that :meth:`save_resources` wrote
@@ -88,6 +90,7 @@ class TextEnhanced(WrapperModel):
             vectors=vectors,
         )
         fusing: Any = {"text_scale": text_scale, "structure_dropout": structure_dropout}
+        fusing["regularize_text"] = regularize_text
         wrapper = partial(TextEnhancedRepresentation, triples_factory=triples_factory, **fusing)
         for kind, encoded in words.items():
             self._wrap(kind, partial(wrapper, encoder=encoded))

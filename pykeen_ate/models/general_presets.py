@@ -45,7 +45,10 @@ def enhanced_preset(base: Any, factory: CoreTriplesFactory) -> Config:
     structure = _base_preset(base, factory)
     epochs = clip(_EXAMPLES / (2 * factory.num_triples), _FEWEST_EPOCHS, _MOST_EPOCHS)
     options: Config = {"text_scale": 6.0}
-    if structure["model"] == "FastComplEx" and _density(factory) < DENSE:
+    if _density(factory) >= DENSE:
+        # The edges say more than the text does, so that must neither drown them out nor escape their penalty.
+        options = {"text_scale": 2.0, "structure_dropout": 0.05, "regularize_text": True}
+    elif structure["model"] == "FastComplEx":
         # Most of a sparse graph's answers come from the text, which needs more room than the structure does.
         structure["model_kwargs"]["embedding_dim"], options["text_dim"] = 256, 512
         options["structure_dropout"] = 0.0  # an entity's few edges must be remembered whole

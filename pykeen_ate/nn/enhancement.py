@@ -50,8 +50,9 @@ class TextEnhancedRepresentation(TextWrapper):
     and without any it is its text alone. An inverse relation has a map of its own. The base's constraint, such as
     TransE's unit length, applies to the sum.
 
-    The base's regularizer sees only the second term of an entity. The first is shared by all entities and cannot
-    memorise one, and a penalty that suits embeddings would silence it.
+    By default the base's regularizer sees only the second term of an entity, since a penalty that suits embeddings
+    would silence the text. A dense graph needs ``regularize_text``: there the model would escape the penalty by moving
+    what it has learned into the first term.
 
     ---
     name: Text-enhanced
@@ -77,6 +78,7 @@ class TextEnhancedRepresentation(TextWrapper):
         text_dim: int = TEXT_DIM,
         text_scale: float | None = None,
         structure_dropout: float = STRUCTURE_DROPOUT,
+        regularize_text: bool = False,
         **kwargs: Any,
     ) -> None:
         """Initialize the representation. The options of the text are those of :class:`~pykeen_ate.TextEnhanced`.
@@ -90,6 +92,7 @@ class TextEnhancedRepresentation(TextWrapper):
         sizes: Any = {"max_id": max_id, "shape": shape, "base": base, "base_kwargs": base_kwargs}
         super().__init__(triples_factory=triples_factory, for_entities=for_entities, **sizes, **kwargs)
         self.for_entities, self.text_scale, self.structure_dropout = for_entities, text_scale, structure_dropout
+        self.regularize_text = regularize_text
         if not isinstance(encoder, FrozenText):
             table, sentences = text_to_encode(triples_factory, text, for_entities)
             options: Any = {"sentences": sentences, "encoder_kwargs": encoder_kwargs, "vectors": vectors}
@@ -162,7 +165,7 @@ class TextEnhancedRepresentation(TextWrapper):
 
     def forward(self, indices: Tensor | None = None) -> Tensor:
         """Give the vectors of some ids or of all, shape ``(*indices.shape, *shape)``."""
-        if not (self.training and self.for_entities and self.base.regularizer is not None):
+        if self.regularize_text or not (self.training and self.for_entities and self.base.regularizer is not None):
             return super().forward(indices)
         ids = self._ids(indices)
         structure = self.structure_weights(ids) * self._from_base(ids)

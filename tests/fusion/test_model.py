@@ -57,7 +57,7 @@ def test_scores_fall_in_three_bands_and_stay_ordered_below_the_shortlist(result)
     listed, rest = scores[(scores <= 0) & (scores >= -50)], scores[scores < -50]
     assert scores[tail] > 0
     assert 0 < listed.exp().sum() <= 1
-    assert len(rest) >= 250 - features.SHORTLIST - 9
+    assert len(rest) >= 250 - 2 * features.SHORTLIST - 9
     assert len(rest.unique()) > 0.9 * len(rest)
 
 

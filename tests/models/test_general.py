@@ -100,6 +100,17 @@ def test_without_the_penalty_word_aligned_is_its_base(base):
     assert aligned.losses == pytest.approx(run(toy_dataset(24), base, 2, model_kwargs={"embedding_dim": 8}).losses)
 
 
+@pytest.mark.parametrize("regularize_text", [False, True])
+def test_the_bases_regularizer_sees_the_text_only_if_asked(regularize_text):
+    options = {"base": "FastComplEx", "base_kwargs": {"regularizer": "N3", "regularizer_kwargs": {"weight": 1.0}}}
+    options |= {"embedding_dim": 8, "encoder": "skipgram", "regularize_text": regularize_text}
+    model = TextEnhanced(triples_factory=toy_dataset().training, random_seed=0, **options).train()
+    (entities,) = model.entity_representations
+    entities(torch.arange(5))
+    (gradient,) = torch.autograd.grad(model.collect_regularization_term(), entities.weight, allow_unused=True)
+    assert (gradient is not None) == regularize_text
+
+
 @pytest.mark.parametrize("base", ["DistMult", "ComplEx"])
 def test_the_regularizer_aligns_a_model_that_is_already_built(base):
     dataset = toy_dataset(24)
