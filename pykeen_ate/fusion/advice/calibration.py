@@ -25,7 +25,7 @@ _MAX_LOGIT = 8.0
 #: A finding counts as a clear fault by how far its probability is on the way from here to 1. Well-kept graphs have few.
 _CLEAR = 0.8
 #: A graph is wholly damaged if it has so many clear faults for each stated edge.
-_DAMAGED = 0.008
+_DAMAGED = 0.006
 #: A small graph may have no clear fault by chance, so so many edges of a damaged one are counted with its own.
 _PRIOR_EDGES = 300
 #: Curators close only some of the gaps that they would agree to, so for missing links no graph counts as less damaged.
@@ -39,19 +39,26 @@ def depends_on_damage(found: Findings) -> np.ndarray:
     return ~is_orphan & (found.column("anchor is new") == 0) & (found.column("candidate is new") == 0)
 
 
+def _has_other_genus(found: Findings) -> np.ndarray:
+    """Mark each stated parent that the term's text does not name, and that is neither above nor below its genus."""
+    agrees = found.column("is named") + found.column("is below the genus") + found.column("is above the genus")
+    is_parent = found.is_stated & (found.column("is in the hierarchy") > 0)
+    return is_parent & (found.column("anchor has a genus") > 0) & (agrees == 0)
+
+
 class Calibrator(nn.Module):
     """A small network for damaged graphs, and a logistic regression on top of it for well-kept ones."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.network = FeatureNetwork(_LEARNED, hidden_dim=64)
+        self.network = FeatureNetwork([*_LEARNED, "has another genus"], hidden_dim=64)
         #: Has one output for edges that are not stated, and one for those that are.
         self.regression = nn.Linear(1 + len(_WELL_KEPT), 2)
 
     @staticmethod
     def network_inputs(found: Findings) -> torch.Tensor:
         """Give what :attr:`network` reads, shape ``(n, features)``."""
-        return torch.as_tensor(found.features[:, [FEATURES.index(name) for name in _LEARNED]])
+        return torch.as_tensor(np.column_stack([*map(found.column, _LEARNED), _has_other_genus(found)]))
 
     @staticmethod
     def regression_inputs(found: Findings, logits: np.ndarray) -> np.ndarray:
