@@ -158,7 +158,7 @@ class SentenceEncoder(Vectorizer):
         """Encode texts, and yield their vectors in portions.
 
         A matrix product rounds differently at another shape. So a batch holds texts of one length, and that length
-        alone decides how many: repeats fill the last batch.
+        alone decides how many: repeats fill the last batch. Products of integers do not round, and need no repeats.
         """
         batch_pieces = _CPU_BATCH_PIECES[self.precision] if self.device.type == "cpu" else _GPU_BATCH_PIECES
         portions = []
@@ -170,8 +170,9 @@ class SentenceEncoder(Vectorizer):
         return in_threads(lambda x: self._encode_portion(*x), portions, count_workers() if is_shared else 1)
 
     def _encode_portion(self, texts: list[str], batch_size: int) -> dict[str, np.ndarray]:
+        is_exact = self.precision == "int8" and has_fast_int8(self.device)
         vectors = self._load().encode(
-            texts + texts[:1] * (-len(texts) % batch_size),
+            texts if is_exact else texts + texts[:1] * (-len(texts) % batch_size),
             prompt=self.prefix or None,
             batch_size=batch_size,
             convert_to_tensor=True,

@@ -26,7 +26,8 @@ FINDINGS = (CYCLE, DISJOINT, CONFLICT, UNLIKELY, DUPLICATE, REDUNDANT)
 RESERVED_SHARE = 0.05
 #: Of the edges that contradict each other, one that is less likely than this to be the wrong one is not listed.
 _MIN_BLAME = 0.1
-_MIN_DOUBT, _MIN_ALTERNATIVE = 1e-3, 0.02
+#: Another answer that is less likely than `_MIN_ALTERNATIVE` is mostly wrong, and would be no reason for a doubt.
+_MIN_DOUBT, _MIN_ALTERNATIVE = 1e-3, 0.15
 
 
 class _Suspect(NamedTuple):
