@@ -19,6 +19,7 @@ from pykeen_ate.errors import InputError
 from pykeen_ate.evaluation import TripleClassificationEvaluator
 from pykeen_ate.models import get_preset
 from pykeen_ate.models.footprint import check_fits
+from pykeen_ate.models.presets import WITH_BASE
 from pykeen_ate.models.schedules import override
 from pykeen_ate.predictor import Predictor
 from pykeen_ate.runs.saving import choose_device, read_run, save
@@ -88,6 +89,9 @@ def train(
         start.check_names(model, base)
         model, base = start.model, start.base
     model = model or "TextFusion"
+    named = (options.get("model_kwargs") or {}).get("base")
+    if isinstance(named, str) and model_resolver.normalize(model) in map(model_resolver.normalize, WITH_BASE):
+        base = named  # or it would get the preset of the default base
     check_fits(model, GraphSize.of(text.entities, text.training.num_triples))
     evaluator = evaluator_resolver.lookup(options.get("evaluator"))
     classifies = issubclass(evaluator, TripleClassificationEvaluator)

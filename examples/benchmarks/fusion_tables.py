@@ -4,17 +4,18 @@ from experiments import Run
 from fusion_experiments import ABLATIONS
 from tables import Results, Rows, Table
 
-#: TextFusion's main settings: a title, the dataset and its text.
-SETTINGS = (("WN18RR, name and gloss", "wn18rr", "gloss"), ("FB15k-237", "fb15k237", None))
+#: The models that are compared on WN18RR, with their text.
+ON_WN18RR = [Run("wn18rr", "FastComplEx")]
+ON_WN18RR += [Run("wn18rr", model, text="gloss") for model in ("TextEnhanced", "ZeroShotFusion", "TextFusion")]
 
 
 def fusion(results: Results) -> Rows:
-    """TextFusion beside its structural part."""
-    yield "test", "FastComplEx MRR", "MRR", "Hits@1", "Hits@10"
-    for title, dataset, text in SETTINGS:
-        run = Run(dataset, "TextFusion", text=text)
-        yield title, results.show(Run(dataset, "FastComplEx"), "test", "mrr"), *results.ranks(run)
-    yield "CoDEx-S", "", *results.ranks(Run("codex_s", "TextFusion"))
+    """TextFusion beside its base, and on WN18RR beside our other models."""
+    yield "test", "model", "MRR", "Hits@1", "Hits@10"
+    others = {"FB15k-237": "fb15k237", "CoDEx-S": "codex_s"}
+    groups = {title: [Run(name, "FastComplEx"), Run(name, "TextFusion")] for title, name in others.items()}
+    for title, runs in {"WN18RR, name and gloss": ON_WN18RR, **groups}.items():
+        yield from ((title * (run is runs[0]), run.model, *results.ranks(run)) for run in runs)
 
 
 def ablation(results: Results) -> Rows:
@@ -36,13 +37,12 @@ def small(results: Results) -> Rows:
 
 
 def unseen(results: Results) -> Rows:
-    """Entities added after training."""
-    yield "test", "model", "MRR", "Hits@1", "Hits@10"
-    for title, dataset, text in SETTINGS:
-        runs = [Run(dataset, model, text=text, task="unseen") for model in ("NLTransE", "TextFusion")]
-        yield title, "relation frequency", *results.ranks(runs[0], "frequency")
-        yield from (("", run.model, *results.ranks(run)) for run in runs)
-        yield "", "TextFusion, with the entities' other edges", *results.ranks(runs[-1], "with edges")
+    """Entities added after training, on WN18RR."""
+    yield "model", "MRR", "Hits@1", "Hits@10"
+    run = Run("wn18rr", "TextFusion", text="gloss", task="unseen")
+    yield "relation frequency", *results.ranks(run, "frequency")
+    yield "TextFusion, from the text alone", *results.ranks(run)
+    yield "TextFusion, with the entities' other edges", *results.ranks(run, "with edges")
 
 
 TABLES: dict[str, Table] = {table.__name__: table for table in (fusion, ablation, small, unseen)}

@@ -58,7 +58,7 @@ def _say_what_to_expect(table: "pd.DataFrame") -> None:
     if len(table):
         likely, expected = (table["probability"] >= 0.5).sum(), table["probability"].sum()
         words = f"Expect to accept about {expected:.0f} of {len(table):,} row(s)."
-        click.echo(f"{words} Likelier than not: {likely or 'none'}.", err=True)
+        click.echo(f"{words} Rows with a probability of .5 or more: {likely or 'none'}.", err=True)
 
 
 @click.command()
@@ -159,6 +159,8 @@ def place(predictor: "Predictor", output: Output, requests: Path, k: int) -> Non
     if not len(table) and table.attrs["problems"]:
         raise click.ClickException(f"No request of {requests} could be placed.")
     _write_proposals(output, table, "finding")
+    if count := table.query("finding == 'duplicate' and probability >= 0.2")["request"].nunique():
+        click.echo(f"{count:,} request(s) may duplicate a term: see the rows with the finding duplicate.", err=True)
 
 
 @click.command()

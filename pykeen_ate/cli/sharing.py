@@ -40,13 +40,16 @@ def report(run: Path, out: Path, decisions: tuple[Path, ...], device: str | None
 
 @click.command()
 @run_argument
-@click.argument("decisions", type=PATH)
+@click.argument("decisions", type=PATH, nargs=-1, required=True)
 @click.option("--format", type=_FORMATS, required=True, help="KGCL holds the most kinds of change.")
 @click.option("--first-id", metavar="ID", help="Number new terms that have no id from this one, such as PATO:0100000.")
 @out_option
-def export(run: Path, decisions: Path, output: Output, **options: Any) -> None:
-    """Print the accepted rows for an ontology's tools, and warn of any that the format cannot express."""
-    output.write_text(open_run(run, "cpu").export(decisions, **options).text)
+def export(run: Path, decisions: tuple[Path, ...], output: Output, **options: Any) -> None:
+    """Print the accepted rows for an ontology's tools, and warn of any that the format cannot express.
+
+    DECISIONS are one or more tables of proposals.
+    """
+    output.write_text(open_run(run, "cpu").export(list(decisions), **options).text)
 
 
 @click.command()

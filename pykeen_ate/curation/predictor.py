@@ -29,7 +29,7 @@ from pykeen_ate.curation.answers.questions import (
 )
 from pykeen_ate.curation.common.names import Names
 from pykeen_ate.curation.common.proposals import Proposal, proposal_table, table_proposals
-from pykeen_ate.curation.decisions import Decisions, DecisionSource, DecisionSources, Outcome, read_decisions
+from pykeen_ate.curation.decisions import Decisions, DecisionSources, Outcome, read_decisions
 from pykeen_ate.curation.exports import Export, export
 from pykeen_ate.curation.pages.surroundings import Surroundings
 from pykeen_ate.curation.proposing import audit, placement, suggestions
@@ -139,7 +139,8 @@ class BasePredictor:
         A taken id is refused, and so is a text without a known word. WordAligned and NLTransE need an
         ``alignment_weight`` above 0.
 
-        :param entities: a DataFrame or a file with ``id``, ``name`` and perhaps ``description`` and ``aliases``
+        :param entities: a DataFrame or a file with ``id``, ``name`` and perhaps ``description`` and ``aliases``.
+            Without an ``id``, the name is the id.
         :param triples: as for :meth:`add_triples`, but a head or tail that is not known is a new entity's id
         :param columns: which column plays which role, where the headers do not say: ``"id=code,name=title"``
         """
@@ -197,7 +198,7 @@ class BasePredictor:
     ) -> pd.DataFrame:
         """Given two of ``head``, ``relation`` and ``tail``, rank the third. With lists, each combination is asked.
 
-        :param include_known: whether to list every entity. Otherwise facts are left out, and for a single question
+        :param include_known: whether to list known answers too. Otherwise facts are left out, and for a single question
             their names are in the table's ``attrs["known"]``. Triples that are labelled false or rejected are left out
             too, and so is the entity itself, unless the relation links some entity to itself.
         :param questions: a table with ``head``, ``relation`` and ``tail``, in which each row leaves one of them empty
@@ -444,9 +445,10 @@ class BasePredictor:
             draft.write_text(page, encoding="utf-8")
         return path
 
-    def export(self, decisions: DecisionSource, format: str, *, first_id: str | None = None) -> Export:
+    def export(self, decisions: DecisionSources, format: str, *, first_id: str | None = None) -> Export:
         """Give the accepted rows as a file's text for an ontology's tools. What it lacks is logged, and in ``notes``.
 
+        :param decisions: a table of decisions, or several
         :param format: ``kgcl``, ``robot``, ``sssom`` or ``tsv``
         :param first_id: such as ``PATO:0100000``; new terms that came without an id are numbered from it
         """

@@ -19,8 +19,8 @@ logger = logging.getLogger(__name__)
 class TextPathDataset(TextDataset):
     """Your own files, for a configuration or a hyper-parameter study, which can only name a dataset.
 
-    The files are read each time that the dataset is made, and never from PyKEEN's cache. Splits that the files do not
-    give depend on ``seed`` alone, so all trials of a study share them::
+    The files are read each time that the dataset is made, although PyKEEN's log says that it caches them. Splits that
+    the files do not give depend on ``seed`` alone, so all trials of a study share them::
 
         pipeline(dataset="TextPathDataset", dataset_kwargs=dict(path="my_graph/"), model="AATE")
 

@@ -68,10 +68,10 @@ class TextEnhanced(WrapperModel):
         :param encoder_kwargs: options of that encoder
         :param vectors: your own entity vectors, matched by id: a file as ``embed`` writes it, its table, or a mapping
         :param text_dim: how many principal components of the encoded text are kept
-        :param text_scale: the length at which an entity's text starts, and a factor on the map's learning rate. By
-            default it is twice the length at which the base's vectors start, and at least 2.
+        :param text_scale: the norm of an entity's text vector when training starts, and a factor on the map's learning
+            rate. By default it is twice the norm of the base's first vectors, and at least 2.
         :param structure_dropout: the chance that a training step sees an entity or a relation by its text alone
-        :param regularize_text: whether the base's regularizer sees an entity's text too, which suits a dense graph
+        :param regularize_text: whether the base's regularizer of entities, if it has one, also penalises their text
         :param enhance_relations: ``False`` to leave the relations as the base has them
         :param regularizer: the base's
         :param resources: the folder that :meth:`save_resources` wrote

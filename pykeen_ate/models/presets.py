@@ -25,8 +25,9 @@ from pykeen_ate.models.scoring import HidesInverseRelations
 from pykeen_ate.models.staged import Splits
 from pykeen_ate.models.wrapper import check_trainable
 
-__all__ = ["BASES", "MODELS", "base_preset", "get_preset", "paper_base_preset"]
+__all__ = ["BASES", "MODELS", "WITH_BASE", "base_preset", "get_preset", "paper_base_preset"]
 
+WITH_BASE = ("TextEnhanced", "WordAligned", "ATE", "AATE", "TextFusion")
 #: A stock model has no kernel, and builds a tensor of shape ``(batch, negatives, dim)``.
 _BROADCAST_NEGATIVES = 64
 
@@ -138,7 +139,7 @@ def get_preset(
         ``"ranking"``
     """
     model = _choose_model(model, factory)
-    if base is not None and model not in ("TextEnhanced", "WordAligned", "ATE", "AATE", "TextFusion"):
+    if base is not None and model not in WITH_BASE:
         raise InputError(f"{model} has no base. TextEnhanced, WordAligned, ATE, AATE and TextFusion have one.")
     if paper and model not in ("ATE", "AATE"):
         raise InputError(f"Only ATE and AATE have the paper's preset, and the model is {model}.")

@@ -113,7 +113,7 @@ def test_a_definition_that_denies_an_edge_speaks_against_it(bakery):
 
 def test_a_sentence_is_quoted_only_if_it_supports_the_row(bakery):
     assert evidence(bakery, "tray", "is_a", "ingredient").startswith("An ingredient on which bakers put a cake.")
-    assert evidence(bakery, "tray", "is_a", "cake").startswith("There is no reason but likeness.")
+    assert evidence(bakery, "tray", "is_a", "cake").startswith("There is no reason but likeness")
     assert "not a plum pie" not in evidence(bakery, "mock treat", "is_a", "plum pie")
 
 

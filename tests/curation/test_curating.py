@@ -367,3 +367,12 @@ def test_the_commands_read_the_tables_that_they_wrote(run, sheet, tmp_path):
                 tables[0][:1].assign(decision="Reject").to_csv(tmp_path / f"{command[0]}.csv", index=False)
                 decisions += ["--decisions", str(tmp_path / f"{command[0]}.csv")]
         assert rows(tables[0])[0] not in rows(tables[1])
+
+
+def test_the_commands_point_out_duplicates_and_export_several_tables(run, sheet, tmp_path):
+    assert "may duplicate a term" in CliRunner().invoke(main, ["place", str(run), str(sheet)]).stderr
+    files = [tmp_path / "one.tsv", tmp_path / "two.tsv"]
+    for file, edge in zip(files, [("plum pie", "has_part", "honey"), ("honey", "has_part", "plum")], strict=True):
+        file.write_text("head\trelation\ttail\tdecision\n" + "\t".join([*edge, "accept"]))
+    printed = CliRunner().invoke(main, ["export", str(run), *map(str, files), "--format", "tsv"]).stdout
+    assert {"BK:plum_pie\thas_part\tBK:honey", "BK:honey\thas_part\tBK:plum"} <= set(printed.splitlines())

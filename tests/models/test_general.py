@@ -203,6 +203,17 @@ def test_train_takes_a_stock_model(name, tmp_path):
     pykeen_ate.save(result, tmp_path / "run")
 
 
+@pytest.mark.parametrize("name", ["TextEnhanced", "WordAligned"])
+def test_a_base_gets_its_preset_however_it_is_named_and_no_row_of_its_own(name, tmp_path):
+    options = {"embedding_dim": 8, "encoder": "skipgram"}
+    given = pykeen_ate.train(toy_dataset(24), name, base="DistMult", epochs=1, model_kwargs=options)
+    nested = pykeen_ate.train(toy_dataset(24), name, epochs=1, model_kwargs=options | {"base": "DistMult"})
+    assert nested.losses == given.losses
+    assert pykeen_ate.load(pykeen_ate.save(given, tmp_path / "run")).assess().link_prediction["model"].tolist() == [
+        name
+    ]
+
+
 def test_train_refuses_a_stock_model_that_needs_more_than_triples():
     with pytest.raises(InputError, match="numeric literals"):
         pykeen_ate.train(toy_dataset(24), "DistMultLiteral")

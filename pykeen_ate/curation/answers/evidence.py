@@ -23,6 +23,7 @@ _MIN_CUE_RATES = 0.25, 0.05
 #: A path is a reason if paths raise the edge's logit by at least this much.
 _MIN_LIFT = 0.5
 _OF_LIKE_CASES = ("meaning", "words", "spelling", "neighbours")
+_ONLY_LIKENESS = "There is no reason but likeness: only the terms' text or links are similar."
 
 
 def why(knowledge: Knowledge, triple: Triple) -> str:
@@ -79,10 +80,13 @@ def find_evidence(knowledge: Knowledge, triples: np.ndarray) -> list[str]:
     paths = _weighty_paths(knowledge, triples, sentences, like_cases)
     for row, triple in enumerate(as_triples(triples)):
         head, _, tail = knowledge.records(triple)
-        if (sentence := sentences[row]) is not None:
-            support = f"{sentence.text} ({origin(sentence, head, tail)})."
+        if (sentence := sentences[row]) is None:
+            support = paths.get(row) or like_cases[row] or f"{_ONLY_LIKENESS} {definition(tail)}"
+        elif sentence.kind == Kind.NAME and sentence.text in (head.label, tail.label):
+            contained = tail if sentence.text == head.label else head
+            support = f"The name {sentence.text} contains a name of {contained.label}."
         else:
-            support = paths.get(row) or like_cases[row] or f"There is no reason but likeness. {definition(tail)}"
+            support = f"{sentence.text} ({origin(sentence, head, tail)})."
         lines.append(f"{support.strip()} {present_parents(knowledge, int(edges[row, 0]))}".strip())
     return lines
 

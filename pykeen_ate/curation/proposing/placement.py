@@ -328,7 +328,7 @@ class _Placement:
             request, parent = (
                 knowledge.entities[x].label for x in (offer.request, self.assumed.parents(offer.request)[0])
             )
-            evidence = f"If {request} goes under {parent}. {evidence}"
+            evidence = f"This assumes that {request} goes under {parent}. {evidence}"
         # An edge that is only assumed is no edge to remove.
         prover = self.assumed if offer.finding == CHILD else knowledge.prover
         replaces = [triple for triple in prover.made_redundant(offer.triple) if knowledge.prover.is_stated(triple)]

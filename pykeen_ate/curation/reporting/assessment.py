@@ -18,6 +18,7 @@ from pykeen_ate.evaluation import (
 )
 from pykeen_ate.evaluation.intervals import RANK_METRICS, count_independent
 from pykeen_ate.graph.splits import sample_rows
+from pykeen_ate.models.wrapper import WrapperModel
 from pykeen_ate.runs.calibration import fit_calibration
 from pykeen_ate.runs.graph import RunGraph
 from pykeen_ate.text_fusion import FusionModel
@@ -43,9 +44,9 @@ class Assessment:
 
     @property
     def models(self) -> dict[str, Model]:
-        """The model, and then its base, by title."""
+        """The model, and then its base if that was trained without text, by title."""
         name, base = type(self.model).__name__, getattr(self.model, "base", None)
-        if not isinstance(base, Model):
+        if not isinstance(base, Model) or isinstance(self.model, WrapperModel):  # a wrapper's base holds the text
             return {name: self.model}
         base_name = getattr(base, "name", type(base).__name__)
         if isinstance(self.model, FusionModel):  # it also reads paths and counts, so its gain is not that of text alone
@@ -102,7 +103,7 @@ class Assessment:
 
     @property
     def accuracy_by_relation(self) -> pd.DataFrame:
-        """The model's ``rows`` and ``accuracy`` for each ``relation``, the most frequent first."""
+        """The ``rows`` and ``accuracy`` of triple classification for each ``relation``, the most frequent first."""
         table = next(iter(self.classified.values())).per_relation.sort_values("rows", ascending=False, kind="stable")
         return table.rename(lambda relation: self.graph.relations[relation].label).reset_index()
 
