@@ -58,8 +58,8 @@ class SentenceEncoder(Vectorizer):
     :param name: a name on the hub, or a folder
     :param revision: a commit on the hub; by default the current one
     :param max_tokens: texts are cut after so many word pieces
-    :param precision: ``"float32"``, ``"bfloat16"`` or ``"int8"``. By default the two default encoders use bfloat16
-        where it is native. Failing that, the English one uses int8 where that is.
+    :param precision: ``"float32"``, ``"bfloat16"`` or ``"int8"``. By default the English encoder uses int8 where
+        that is native. Failing that, both default encoders use bfloat16 where that is.
     :param prefix: put before each text; by default ``"query: "`` for E5, and otherwise the model's own prompt
     :param device: by default a GPU if there is one
     :param scheduler: the address of a Dask scheduler whose workers do the encoding. A saved encoder does not keep it.
@@ -210,9 +210,9 @@ class SentenceEncoder(Vectorizer):
 
 def _default_precision(name: str, device: torch.device) -> str:
     """Choose the fastest precision that was measured to cost this encoder no accuracy."""
-    if name in (DEFAULT_ENCODER, MULTILINGUAL_ENCODER) and has_fast_bfloat16(device):
-        return "bfloat16"
-    return "int8" if name == DEFAULT_ENCODER and has_fast_int8(device) else "float32"
+    if name == DEFAULT_ENCODER and has_fast_int8(device):
+        return "int8"
+    return "bfloat16" if name in (DEFAULT_ENCODER, MULTILINGUAL_ENCODER) and has_fast_bfloat16(device) else "float32"
 
 
 class _ShardEncoder:

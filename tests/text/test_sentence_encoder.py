@@ -116,7 +116,7 @@ def test_a_batch_has_a_shape_that_its_length_decides(tiny_transformer):
 
 @pytest.mark.parametrize(
     ("native", "english", "multilingual"),
-    [("", "float32", "float32"), ("int8", "int8", "float32"), ("int8 bfloat16", "bfloat16", "bfloat16")],
+    [("", "float32", "float32"), ("int8", "int8", "float32"), ("int8 bfloat16", "int8", "bfloat16")],
 )
 def test_the_default_precision_is_native_and_known_to_be_harmless(
     tiny_transformer, monkeypatch, native, english, multilingual
