@@ -63,15 +63,15 @@ def command(name: str, *arguments: object) -> float:
     return sum(spent)
 
 
-def evaluate(run: Path) -> float:
-    """Rank test triples with PyKEEN's own evaluator."""
-    from pykeen.evaluation import RankBasedEvaluator
+def evaluate(run: Path, name: str, limit: int | None = None) -> float:
+    """Rank the test triples, or the first so many, with the named evaluator."""
+    from pykeen.evaluation import evaluator_resolver
 
     import pykeen_ate
 
     predictor = pykeen_ate.load(run)
-    splits, evaluator = predictor.graph.splits, RankBasedEvaluator()
-    asked, known = splits["testing"][:RANKED], list(splits.values())
+    splits, evaluator = predictor.graph.splits, evaluator_resolver.make(name)
+    asked, known = splits["testing"][:limit], list(splits.values())
     return seconds(lambda: evaluator.evaluate(predictor.model, asked, additional_filter_triples=known, batch_size=256))
 
 
@@ -133,7 +133,8 @@ def steps(graph: str, work: Path, sizes: tuple[int, ...], documents: Path, optio
         return
     write_inputs(run, work, sizes)
     head, relation, tail = pd.read_csv(triples, dtype=str).iloc[0]
-    yield "PyKEEN's evaluation", functools.partial(evaluate, run)
+    yield "PyKEEN's evaluation", functools.partial(evaluate, run, "RankBased", RANKED)
+    yield "ranking the test set", functools.partial(evaluate, run, "DetailedRank")
     yield "predict", step("predict", run, "--head", head, "--relation", relation)
     yield "predict, warm", functools.partial(warm_query, run, triples)
     yield "explain", step("explain", run, head, relation, tail)

@@ -38,10 +38,10 @@ def extractor(survey):
 def test_no_batch_outlives_the_next(survey, extractor, monkeypatch):
     batches, alive, rank = weakref.WeakSet(), [], survey.fusion.rank
 
-    def counting(extractor, queries, extra):
+    def counting(extractor, queries, *options):
         batches.add(queries)
         alive.append(len(batches))
-        return rank(extractor, queries, extra)
+        return rank(extractor, queries, *options)
 
     monkeypatch.setattr("pykeen_ate.fusion.advice.survey.QUERIES_PER_BATCH", 4)
     monkeypatch.setattr(survey.fusion, "rank", counting)
