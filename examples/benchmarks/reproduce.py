@@ -20,6 +20,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import click
+import torch
 from experiments import TASKS as PAPER_TASKS
 from experiments import Run, inputs
 from fusion_experiments import TASKS as FUSION_TASKS
@@ -37,8 +38,6 @@ TASKS, TABLES = PAPER_TASKS | FUSION_TASKS, PAPER_TABLES | FUSION_TABLES
 
 def execute(run: Run, data: Path, results: Path, stages: Path, threads: int) -> str:
     """Do one run in a process of its own, so that its time and peak memory are its own."""
-    import torch
-
     reuse_freed_memory()
     torch.set_num_threads(threads)
     logging.getLogger("pykeen").setLevel(logging.ERROR)
@@ -77,7 +76,7 @@ def choose_runs(tables: Iterable[str], patterns: Iterable[str], results: Path) -
 
 def train_all(runs: list[Run], data: Path, results: Path, stages: Path, jobs: int) -> bool:
     """Do the runs, so many at a time, and say whether all succeeded. Ctrl-C starts no further one."""
-    threads = max(1, len(os.sched_getaffinity(0)) // jobs)
+    threads = max(1, torch.get_num_threads() // jobs)
     os.environ["OMP_NUM_THREADS"] = str(threads)
     context, waiting, succeeded = multiprocessing.get_context("spawn"), iter(runs), True
     running: dict[concurrent.futures.Future[str], Run] = {}

@@ -43,7 +43,7 @@ logger = logging.getLogger(__name__)
 MASKED_FILE = "masked.safetensors"
 _DEFAULT_BASE = "ComplEx"
 #: This share of the training triples is masked, up to a limit: the learned sources lack them, and each costs time.
-_MASKED_SHARE, _MAX_MASKED = 0.06, 20_000
+_MASKED_SHARE, _MAX_MASKED = 0.09, 20_000
 #: On an inductive dataset, the training graph is used only to fill the inference graph's triples up to so many.
 _ENOUGH_INFERENCE_TRIPLES = 2000
 #: So many of a corpus's sentences are kept for each pair of entities.
