@@ -28,7 +28,11 @@ class Results:
     def get(self, run: Run, *keys: str) -> Any:
         """Give a value of a run's result, or ``None`` if the run is missing."""
         self.asked[run] = None
-        path = self.folder / f"{run.name}.json"
+        return self.read(run.name, *keys)
+
+    def read(self, name: str, *keys: str) -> Any:
+        """Give a value of any result in the folder, also one that another script stored."""
+        path = self.folder / f"{name}.json"
         value = json.loads(path.read_text()) if path.is_file() else None
         for key in keys:
             value = value and value.get(key)
@@ -66,7 +70,7 @@ class Results:
 def number(value: float, form: str) -> str:
     """Format a number as the field does, without a leading zero."""
     text = format(value, form)
-    return text[1:] if text.startswith("0.") and form == ".3f" else text
+    return text[1:] if text.startswith("0.") and form in (".2f", ".3f") else text
 
 
 def presets(results: Results) -> Rows:
