@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pykeen_ate.arrays import has_keys, look_up, pack
+from pykeen_ate.arrays import distinct, has_keys, look_up, pack, unpack
 from pykeen_ate.graph.directions import Directed
 from pykeen_ate.graph.graph import Graph
 from pykeen_ate.graph.reach import Reach
@@ -14,7 +14,7 @@ __all__ = ["Regularities"]
 
 #: Long cycles are not looked for in a relation that has more than this share of its triples on cycles.
 MAX_SHARE_ON_CYCLES = 0.1
-#: A relation keeps to its pairs of types if it has so many triples for each, on average.
+#: What never happens in a relation is taken for a rule, if it could be expected so many times.
 _OFTEN = 10
 
 
@@ -46,8 +46,28 @@ class Regularities:
         values = (measure(triples).astype(np.float32) for measure in measures)
         return dict(zip(self.FEATURES, values, strict=True))
 
-    def never_joins(self, triples: np.ndarray) -> np.ndarray:
-        """Mark those of ``(n, 3)`` triples whose relation joins other types often, and these two never."""
+    def are_unprecedented(self, triples: np.ndarray) -> np.ndarray:
+        """Mark those of ``(n, 3)`` triples that do what their relation never does, in many chances to."""
+        return self._joins_new_types(triples) | self._makes_first_chain(triples)
+
+    def _makes_first_chain(self, triples: np.ndarray) -> np.ndarray:
+        """Mark the triples that would put an entity at both ends of a relation, as in a two-level hierarchy."""
+        heads, relations, tails = triples.T
+        is_entered = self._graph.count(heads, Directed.backward(relations)) > 0
+        goes_on = self._graph.count(tails, Directed.forward(relations)) > 0
+        return self._never_chains[relations] & (is_entered | goes_on)
+
+    @cached_property
+    def _never_chains(self) -> np.ndarray:
+        """Mark the relations in which no entity is both a head and a tail, though many would be by chance."""
+        heads, relations, tails = self._graph.triples.T
+        ends = distinct(pack(relations, heads)), distinct(pack(relations, tails))
+        both = np.intersect1d(*ends, assume_unique=True)
+        num_heads, num_tails, num_both = (self._count(unpack(keys)[0]) for keys in (*ends, both))
+        return (num_both == 0) & (num_heads * num_tails >= _OFTEN * np.count_nonzero(self._graph.degrees))
+
+    def _joins_new_types(self, triples: np.ndarray) -> np.ndarray:
+        """Mark the triples whose relation joins other types often, and these two never."""
         found = np.zeros(len(triples), dtype=bool)
         if len(self._types):
             stated_keys, _, mean_counts = self._type_counts

@@ -54,3 +54,15 @@ def test_an_empty_graph_and_no_questions():
     regularities = Regularities(Graph([], 3, 1), [0, 1])
     assert all(values.tolist() == [0] for values in regularities.describe([(0, 0, 1)]).values())
     assert all(values.shape == (0,) for values in regularities.describe([]).values())
+
+
+def test_a_third_level_is_unprecedented_only_in_a_large_hierarchy_of_two():
+    def judge(parents, further=()):
+        stated = [(100 + child, IS_A, child % parents) for child in range(4 * parents)]
+        parent_under_parent, under_a_child, further_child = (0, IS_A, 1), (199, IS_A, 100), (199, IS_A, 1)
+        questions = np.array([parent_under_parent, under_a_child, further_child, (0, EATS, 1)])
+        return Regularities(Graph([*stated, *further], 200, 3)).are_unprecedented(questions).tolist()
+
+    assert judge(20) == [True, True, False, False]
+    assert judge(5) == [False] * 4
+    assert judge(20, [(2, IS_A, 3)]) == [False] * 4

@@ -43,7 +43,7 @@ FEATURES = (
     # The anchor's text. Its *genus* is what its definition says that it is a kind of.
     *("anchor is defined", "is named", "opens the definition", "is the genus"),
     *("anchor has a genus", "is below the genus", "is above the genus"),
-    # The definition denies the edge, or the relation never joins such types.
+    # The definition denies the edge, or the relation never joins such entities.
     "is opposed",
 )
 #: So many of a query's best candidates share out its probability, together with its stated answers.
@@ -208,7 +208,7 @@ class Context:
             "anchor has a genus": has_genus,
             "is below the genus": is_below_genus,
             "is above the genus": is_above_genus,
-            "is opposed": is_opposed | self.regularities.never_joins(Directed.triples(pairs.edges)),
+            "is opposed": is_opposed | self.regularities.are_unprecedented(Directed.triples(pairs.edges)),
         }
 
     @cached_property
