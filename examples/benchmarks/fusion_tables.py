@@ -7,6 +7,8 @@ from tables import Results, Rows, Table
 #: The models that are compared on WN18RR, with their text.
 ON_WN18RR = [Run("wn18rr", "FastComplEx")]
 ON_WN18RR += [Run("wn18rr", model, text="gloss") for model in ("TextEnhanced", "ZeroShotFusion", "TextFusion")]
+#: The graphs on which the commands were timed, by the names of their files in `results/commands/`.
+GRAPHS = {"WordNetSample": "WordNetSample", "attack": "ATT&CK", "wn18rr": "WN18RR"}
 
 
 def fusion(results: Results) -> Rows:
@@ -45,4 +47,16 @@ def unseen(results: Results) -> Rows:
     yield "TextFusion, with the entities' other edges", *results.ranks(run, "with edges")
 
 
-TABLES: dict[str, Table] = {table.__name__: table for table in (fusion, ablation, small, unseen)}
+def commands(results: Results) -> Rows:
+    """Each command's CPU time, that of its Python call, and its peak memory, as `commands.py` stored them."""
+    graphs = [results.read(f"commands/{name}") or {} for name in GRAPHS]
+    yield "", *GRAPHS.values()
+    for step in dict.fromkeys(step for graph in graphs for step in graph):
+        yield step, *(_cost(**graph[step]) if step in graph else "" for graph in graphs)
+
+
+def _cost(command: float, call: float, gigabytes: float) -> str:
+    return f"{command:.0f} s ({call:.{0 if call >= 10 else 1 if call >= 0.1 else 3}f}), {gigabytes:.1f} GB"
+
+
+TABLES: dict[str, Table] = {table.__name__: table for table in (fusion, ablation, small, unseen, commands)}

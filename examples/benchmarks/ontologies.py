@@ -248,12 +248,12 @@ def rounded(value: Any) -> Any:
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--runs", required=True, type=click.Path(path_type=Path), help="Where the trained runs are kept.")
 @click.option("--weights", "work", type=click.Path(exists=True, path_type=Path), help="By default the shipped ones.")
-@click.option("--results", type=click.Path(path_type=Path), default=Path(__file__).parent / "results" / "ontologies")
+@click.option("--results", type=click.Path(path_type=Path), help="For the JSON.  [default: --runs]")
 @click.option("--only", multiple=True, default=["*"], help="A pattern such as 'pato-*' or '*-damage'. May be repeated.")
 @click.option("--model", default="TextFusion", show_default=True)
 @click.option("--seed", default=0, show_default=True, help="Decides the damage, the split and the training.")
 def main(
-    data: Path, runs: Path, work: Path | None, results: Path, only: tuple[str, ...], model: str, seed: int
+    data: Path, runs: Path, work: Path | None, results: Path | None, only: tuple[str, ...], model: str, seed: int
 ) -> None:
     """Print and store the figures of each ontology and protocol."""
     protocols = damage, place, release, synonyms, seeds, update
@@ -261,6 +261,7 @@ def main(
     jobs = {title: job for title, job in jobs.items() if any(fnmatch.fnmatch(title, pattern) for pattern in only)}
     if not jobs:
         raise click.ClickException("Nothing matches --only. Names are such as pato-damage and psi_ms-release.")
+    results = results or runs
     results.mkdir(parents=True, exist_ok=True)
     open_ontology = functools.cache(lambda name: Ontology(name, data, runs, seed, model))
     for title, (name, protocol) in jobs.items():

@@ -25,7 +25,6 @@ from experiments import TASKS as PAPER_TASKS
 from experiments import Run, inputs
 from fusion_experiments import TASKS as FUSION_TASKS
 from fusion_tables import TABLES as FUSION_TABLES
-from script_tables import TABLES as SCRIPT_TABLES
 from tables import TABLES as PAPER_TABLES
 from tables import render
 
@@ -34,7 +33,7 @@ from pykeen_ate.storage import atomic_file, cache_directory
 
 HERE = Path(__file__).parent
 VERSION = tomllib.loads((HERE.parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
-TASKS, TABLES = PAPER_TASKS | FUSION_TASKS, PAPER_TABLES | FUSION_TABLES | SCRIPT_TABLES
+TASKS, TABLES = PAPER_TASKS | FUSION_TASKS, PAPER_TABLES | FUSION_TABLES
 
 
 def execute(run: Run, data: Path, results: Path, stages: Path, threads: int) -> str:

@@ -70,7 +70,7 @@ class Results:
 def number(value: float, form: str) -> str:
     """Format a number as the field does, without a leading zero."""
     text = format(value, form)
-    return text[1:] if text.startswith("0.") and form in (".2f", ".3f") else text
+    return text[1:] if text.startswith("0.") and form == ".3f" else text
 
 
 def presets(results: Results) -> Rows:
