@@ -200,8 +200,8 @@ def test_the_audit_finds_each_planted_fault(predictor):
     assert word == ("Likelier" if float(chance) > 1 - wrong.probability else "Next best")
     verdict = predictor.classify([(wrong.head, "is_a", wrong.tail), ("iced plum cake", "is_a", "plum cake")])
     assert wrong.probability == table.query("finding == 'unlikely'")["probability"].max()
-    assert verdict["probability"][0] < 0.6 < 0.95 < verdict["probability"][1]
-    assert verdict["prediction"].tolist() == [1 if own >= 0.5 else -1 for own in verdict["probability"]]
+    assert verdict["probability"][0] < 0.5 < 0.95 < verdict["probability"][1]
+    assert verdict["prediction"].tolist() == [-1, 1]
     assert verdict["probability"][0] == pytest.approx(1 - wrong.probability, abs=1e-3)
     better, *_ = predictor.alternatives(table_proposals(table)[wrong.Index])
     assert (better.tail_name, better.replaces) == ("honey cake", ((wrong.head, "is_a", wrong.tail),))

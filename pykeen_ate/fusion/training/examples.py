@@ -63,11 +63,13 @@ class RankingExamples:
     def _starts(self) -> Tensor:
         return torch.from_numpy(to_starts(self.sizes.numpy()))
 
-    def loss(self, reranker: FeatureNetwork, queries: Tensor) -> Tensor:
+    def loss(self, reranker: FeatureNetwork, queries: Tensor, max_loss: float = torch.inf) -> Tensor:
         """Give the mean softmax cross-entropy of the queries at some positions, shape ``(batch,)``.
 
         Each masked answer competes with its query's wrong candidates, but not with its other answers. One more choice,
         "none of these", has the fixed logit 0. That anchors the logits, so that they compare across queries.
+
+        :param max_loss: an answer whose loss is above this counts with so much, and has no gradient
         """
         offsets = torch.arange(max(1, int(self.sizes[queries].max())))
         is_real = offsets < self.sizes[queries, None]
@@ -80,7 +82,7 @@ class RankingExamples:
         wrong_logits = (logits + self.log_weights[cells].to(device)).masked_fill(~is_wrong, -torch.inf)
         log_others = F.pad(wrong_logits, (1, 0)).logsumexp(dim=1)
 
-        for_answers = F.softplus(log_others.unsqueeze(1) - logits) * is_answer
+        for_answers = F.softplus(log_others.unsqueeze(1) - logits).clamp(max=max_loss) * is_answer
         for_none = log_others * self.none_counts[queries].to(device)
         return (for_answers.sum() + for_none.sum()) / len(queries)
 

@@ -43,6 +43,9 @@ class Schedule(NamedTuple):
 FINE_TUNING = Schedule(epochs=3, batch_size=128, rate=2e-3, decay=1.0)
 #: A small graph gets smaller batches, so that an epoch has about so many steps.
 _STEPS_PER_EPOCH, _SMALLEST_BATCH = 64, 32
+#: An answer with a higher loss, so a probability below 1 in 3,000, is not learned from. It may be one of the graph's
+#: own wrong edges, which the audit would then pass.
+_MAX_LOSS = 8.0
 
 
 class Lesson(NamedTuple):
@@ -94,7 +97,7 @@ def fine_tune(fusion: Fusion, lessons: Iterable[Lesson]) -> list[float]:
         reranker.standardise(examples.features, start=len(fusion.pretrained.reranker.names))
         batch_size = clip(len(examples) / _STEPS_PER_EPOCH, _SMALLEST_BATCH, FINE_TUNING.batch_size)
         schedule = FINE_TUNING._replace(batch_size=batch_size)
-        losses = minimise(reranker, lambda batch: examples.loss(reranker, batch), len(examples), schedule)
+        losses = minimise(reranker, lambda batch: examples.loss(reranker, batch, _MAX_LOSS), len(examples), schedule)
     fusion.reranker.load_state_dict(reranker.state_dict())
     return losses
 
